@@ -1,0 +1,3 @@
+from amsrecord._cli import main
+
+main(prog_name="amsrecord")

@@ -1,0 +1,88 @@
+"""Checks of plain arguments, and the wording that error messages share."""
+
+import importlib
+import numbers
+import operator
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from amsrecord.errors import ArgumentError, ArgumentTypeError, MissingExtraError
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def integer(name: str, value: Any, low: int = 0, high: int = 2**63 - 2) -> int:
+    if isinstance(value, bool | np.bool_):
+        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}")
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}") from None
+    if not low <= number <= high:
+        bound = f"at least {low}" if number < low else f"at most {high}"
+        raise ArgumentError(f"{name} must be {bound}, not {number}")
+    return number
+
+
+def real(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ArgumentTypeError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in options:
+        raise ArgumentError(f"{name} must be one of {listing(options)}, not {value!r}")
+
+
+def path(name: str, value: Any) -> Path:
+    """An absolute path, so that a later `chdir` changes nothing."""
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise ArgumentTypeError(f"{name} must be a path, not {value!r}")
+    text = os.fsdecode(value)
+    if not text or "\0" in text:
+        raise ArgumentError(f"{name} must be a path, not {text!r}")
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def dtype(value: Any, *, floating: bool = False) -> DType:
+    expected = "float32 or float64" if floating else "a NumPy boolean, integer or float type"
+    try:
+        result: DType = np.dtype(value).newbyteorder("=")
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"dtype must be {expected}, not {value!r}") from None
+    if result.kind not in "biuf" or (floating and result.name not in ("float32", "float64")):
+        raise ArgumentError(f"dtype must be {expected}, not {result}")
+    return result
+
+
+def listing(items: Iterable[Any], most: int = 12) -> str:
+    """Items for a message: quoted, and cut short where there are many."""
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return (", ".join(shown[:most]) or "none") + more
+
+
+def extra(module: str, name: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"this needs {module}, which the {name!r} extra brings: "
+            f'run pip install ".[{name}]" in the amsrecord checkout ({error})'
+        ) from error

@@ -1,0 +1,96 @@
+"""What all commands share: output, progress bars, and errors as exit codes."""
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from amsrecord.errors import (
+    AmsrecordWarning,
+    DataError,
+    Error,
+    ExistingFileError,
+    FileError,
+    MissingFileError,
+)
+
+DATA_FAULT, WRONG_CALL = 1, 2
+
+
+def printable(text: object) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def console(*, stderr: bool = False) -> Console:
+    # Markup and emoji codes are off, for the same reason. A pipe gets unfolded lines.
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else 200
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: str = "", *, style: str | None = None, stderr: bool = False) -> None:
+    console(stderr=stderr).print(printable(text), style=style, soft_wrap=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(number: float) -> str:
+    unit = "bytes"
+    for larger in ("KiB", "MiB", "GiB", "TiB"):
+        if number >= 1024:
+            number, unit = number / 1024, larger
+    return f"{number:,.{0 if unit == 'bytes' else 1}f} {unit}"
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, *, show: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Yield a `progress(done, total)` callback. The bar appears on a terminal only."""
+    hidden = not (show and sys.stderr.isatty())
+    with Progress(console=console(stderr=True), transient=True, disable=hidden) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def report(error: Error) -> int:
+    """Print an error, and return its exit code."""
+    text = str(error)
+    if isinstance(error, OSError) and error.filename:
+        text = f"{error.filename}: {error.strerror}"
+    say(f"error: {text}", style="red", stderr=True)
+    is_fault = isinstance(error, DataError | FileError)
+    is_mistake = isinstance(error, MissingFileError | ExistingFileError)
+    return DATA_FAULT if is_fault and not is_mistake else WRONG_CALL
+
+
+@contextlib.contextmanager
+def ending_all_ranks(comm: Any) -> Iterator[None]:
+    """The other ranks would wait for ever for one that has failed."""
+    try:
+        yield
+    except Error as error:
+        if comm is None or comm.Get_size() == 1:
+            raise
+        comm.Abort(report(error))
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", AmsrecordWarning)
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except Error as error:
+                ctx.exit(report(error))
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    say(f"warning: {message}", style="yellow", stderr=True)

@@ -1,0 +1,1 @@
+"""A real simulation to record: the Sod shock tube."""

@@ -1,0 +1,1 @@
+"""The AMS file format, and what amsrecord adds to it."""

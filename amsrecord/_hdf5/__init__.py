@@ -1,0 +1,1 @@
+"""HDF5 files, with no knowledge of AMS."""

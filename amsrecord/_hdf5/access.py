@@ -1,0 +1,125 @@
+"""How files that anyone may have written are opened and looked into."""
+
+import contextlib
+import io
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from amsrecord._checks import listing
+from amsrecord._hdf5.rawfile import RawFile
+from amsrecord._hdf5.structures import SIGNATURE, Unsupported
+from amsrecord.errors import DataError, Error, FileError, MissingNameError
+
+_MOST_SOFT_LINKS = 16  # HDF5's own limit
+
+
+def is_hdf5(raw: RawFile) -> bool:
+    """By content: the signature is at the start, or after a user block of 512, 1024, ... bytes."""
+    address = 0
+    while found := raw.read(address, len(SIGNATURE)):
+        if found == SIGNATURE:
+            return True
+        address = max(512, 2 * address)
+    return False
+
+
+@contextlib.contextmanager
+def translating(path: Path) -> Iterator[None]:
+    """Raise the many things that h5py raises on a bad file as one error that names it."""
+    try:
+        yield
+    except Error:
+        raise
+    except (Unsupported, OSError, RuntimeError, LookupError, ValueError, OverflowError) as error:
+        raise FileError(f"{path} is damaged or is not an HDF5 file: {error}") from error
+
+
+def open_to_read(raw: RawFile) -> h5py.File:
+    """Open through our own descriptor.
+
+    That takes no lock, so no writer is ever blocked. And HDF5 shares nothing with other handles
+    on the file in this process, which would clash over settings and serve stale lengths.
+    """
+    return h5py.File(io.FileIO(raw.fd, closefd=False), "r", rdcc_nbytes=0)
+
+
+@contextlib.contextmanager
+def reading(raw: RawFile) -> Iterator[h5py.File]:
+    with translating(raw.path), open_to_read(raw) as file:
+        yield file
+
+
+def members(group: h5py.Group) -> dict[str, int | None]:
+    """Each name in a group, with the object's address if the link is a hard one."""
+    found: dict[str, int | None] = {}
+
+    def visit(name: bytes, link: Any) -> None:
+        hard = link.type == h5py.h5l.TYPE_HARD
+        found[name.decode("utf-8", "surrogateescape")] = link.u if hard else None
+
+    group.id.links.iterate(visit, info=True)
+    return found
+
+
+def lookup(file: h5py.File, name: str, path: Path) -> Any:
+    """The object at `name`, following soft links but never one that leaves the file."""
+    node, place, hops = file, "/", 0
+    pending = name.split("/")
+    while pending:
+        part = pending.pop(0)
+        if part in ("", "."):
+            continue
+        if not isinstance(node, h5py.Group):
+            raise MissingNameError(f"{path} has no {name!r}: {place!r} is not a group")
+        key = part.encode("utf-8", "surrogateescape")
+        if not node.id.links.exists(key):
+            raise MissingNameError(
+                f"{path} has no {name!r}; group {place!r} holds {listing(members(node), 40)}"
+            )
+        kind = node.id.links.get_info(key).type
+        if kind == h5py.h5l.TYPE_HARD:
+            node, place = node[key], posixpath.join(place, part)
+        elif kind == h5py.h5l.TYPE_SOFT:
+            hops += 1
+            if hops > _MOST_SOFT_LINKS:
+                raise DataError(f"{path}: {name!r} is a loop of soft links")
+            target = node.id.links.get_val(key).decode("utf-8", "surrogateescape")
+            if target.startswith("/"):
+                node, place = file, "/"
+            pending = target.split("/") + pending
+        else:
+            target = node.id.links.get_val(key)[0].decode("utf-8", "replace")
+            raise DataError(
+                f"{path}: {name!r} is an external link to {target!r}, which is not followed. "
+                "If you trust that file, open it directly"
+            )
+    return node
+
+
+def lookup_dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:
+    dataset = lookup(file, name, path)
+    if not isinstance(dataset, h5py.Dataset):
+        inside = f", which holds {listing(members(dataset))}" if hasattr(dataset, "keys") else ""
+        raise DataError(f"{path}: {name!r} is not a dataset but a group or a type{inside}")
+    plist = dataset.id.get_create_plist()
+    if plist.get_external_count():
+        target = plist.get_external(0)[0].decode("utf-8", "replace")
+        raise DataError(
+            f"{path}: {name!r} has external raw storage in {target!r}, which is not followed. "
+            "If you trust the file, copy the data into it with h5repack"
+        )
+    return dataset
+
+
+def stored_attributes(owner: Any) -> dict[str, tuple[Any, Any]]:
+    """Attributes of any kind with their types, for `restore_attributes`."""
+    return {key: (owner.attrs[key], owner.attrs.get_id(key).dtype) for key in owner.attrs}
+
+
+def restore_attributes(owner: Any, attributes: dict[str, tuple[Any, Any]]) -> None:
+    for key, (value, dtype) in attributes.items():
+        owner.attrs.create(key, value, dtype=dtype)

@@ -1,0 +1,121 @@
+"""Reading the version 1 B-tree that lists a dataset's chunks."""
+
+import functools
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from amsrecord._checks import Array, DType
+from amsrecord._hdf5.structures import (
+    UNDEFINED,
+    Damaged,
+    Header,
+    Source,
+    Unsupported,
+    read_exactly,
+)
+
+NODE_HEAD = struct.Struct("<5sBHQQ")  # signature and type, level, entries, left and right sibling
+NODE_SIGNATURE = b"TREE\x01"
+COUNT_AT, RIGHT_AT = 6, 16
+
+
+class Holes(Unsupported):
+    """Some rows have no chunk."""
+
+
+@functools.cache
+def entry_type(rank: int) -> DType:
+    """A key and its child. A node ends in one more key, which bounds its last child."""
+    return np.dtype(
+        [
+            ("size", "<u4"),
+            ("mask", "<u4"),
+            ("row", "<u8"),
+            ("rest", "<u8", (rank,)),  # the other axes and the byte in an item: all 0
+            ("child", "<u8"),
+        ]
+    )
+
+
+def node_size(rank: int, fanout: int) -> int:
+    return NODE_HEAD.size + (fanout + 1) * entry_type(rank).itemsize - 8
+
+
+class Node(NamedTuple):
+    address: int
+    level: int
+    left: int
+    right: int
+    entries: Array
+    bound: Array  # the closing key
+
+
+def read_node(source: Source, address: int, rank: int, fanout: int) -> Node:
+    data = read_exactly(source, address, node_size(rank, fanout))
+    signature, level, count, left, right = NODE_HEAD.unpack_from(data)
+    if signature != NODE_SIGNATURE or count > fanout or (level and not count):
+        raise Damaged(f"byte {address} should hold a node of a chunk tree")
+    keys = np.frombuffer(data + bytes(8), entry_type(rank), count + 1, NODE_HEAD.size)
+    return Node(address, level, left, right, keys[:count], keys[count])
+
+
+def read_levels(source: Source, header: Header, fanout: int) -> list[list[Node]]:
+    """Every node from left to right, leaves first."""
+    if header.root == UNDEFINED:
+        return []
+    rank = len(header.shape)
+    levels = [[read_node(source, header.root, rank, fanout)]]
+    seen = {header.root}
+    while level := levels[0][0].level:
+        children = [child for node in levels[0] for child in node.entries["child"].tolist()]
+        before = len(seen)
+        seen.update(children)
+        if len(seen) != before + len(children):
+            raise Damaged("a chunk tree holds a node twice")
+        below = [read_node(source, child, rank, fanout) for child in children]
+        if any(node.level != level - 1 or not len(node.entries) for node in below):
+            raise Damaged("a chunk tree's levels are out of order")
+        levels.insert(0, below)
+    return levels
+
+
+def chunk_addresses(levels: list[list[Node]], header: Header, rows: int, limit: int) -> Array:
+    """Where chunk 0, 1, ... lie. They hold `rows` rows or more, and end before byte `limit`."""
+    kind = entry_type(len(header.shape))
+    leaves = levels[0] if levels else []
+    entries = np.frombuffer(b"".join([leaf.entries.tobytes() for leaf in leaves]), kind)
+    size = header.chunk_rows * header.row_bytes
+    starts = entries["row"]
+    if (
+        (entries["size"] != size).any()
+        or entries["mask"].any()
+        or entries["rest"].any()
+        or (starts % header.chunk_rows).any()
+        or (starts[1:] <= starts[:-1]).any()
+        or (len(entries) and int(entries["child"].max()) + size > limit)
+    ):
+        raise Damaged("a chunk tree lists impossible chunks")
+    stored = len(entries) * header.chunk_rows
+    if stored < rows or (stored and int(starts[-1]) + header.chunk_rows != stored):
+        raise Holes("some of its chunks were never written")
+    return entries["child"].astype(np.int64)
+
+
+def check_keys(levels: list[list[Node]]) -> None:
+    """Check that HDF5's search, which trusts the keys, finds every chunk in the leaves."""
+    if not levels or not len(levels[0][0].entries):
+        return
+    last_rows = {leaf.address: int(leaf.entries["row"][-1]) for leaf in levels[0]}
+    for below, nodes in zip([[], *levels], levels):
+        first_rows = {node.address: node.entries["row"][0] for node in below}
+        for node in nodes:
+            if below:
+                children = node.entries["child"].tolist()
+                if node.entries["row"].tolist() != [first_rows[child] for child in children]:
+                    raise Damaged("a chunk tree's keys do not match its chunks")
+                last_rows[node.address] = last_rows[children[-1]]
+            bound = (int(node.bound["row"]), bool(node.bound["rest"].any()))
+            if bound <= (last_rows[node.address], False):
+                raise Damaged("a chunk tree's keys hide a chunk")

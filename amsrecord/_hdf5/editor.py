@@ -1,0 +1,129 @@
+"""Changing a file through h5py, such that HDF5 never meets a failing write.
+
+HDF5 works on an overlay in memory. Its changes then go to the file: first those that need new
+space, which is where a full disk strikes, and only then those in place.
+"""
+
+import atexit
+import contextlib
+import weakref
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import h5py
+
+from amsrecord._hdf5.overlay import Overlay
+from amsrecord._hdf5.rawfile import PAGE, RawFile
+from amsrecord._hdf5.shield import shielded
+
+T = TypeVar("T")
+
+# Newer superblocks are marked while open, and then refuse to open after a kill.
+_LIBVER = ("earliest", "v110")
+_METADATA_CACHE_BYTES = 2**20
+
+_editors: "weakref.WeakSet[Editor]" = weakref.WeakSet()
+
+
+def open_overlay(overlay: Overlay, **options: Any) -> h5py.File:
+    """Open an overlay for writing; an empty one becomes a new HDF5 file."""
+    if overlay.size:
+        return h5py.File(overlay, "r+", libver=_LIBVER, rdcc_nbytes=0, **options)
+    return h5py.File(overlay, "w", libver=_LIBVER, rdcc_nbytes=0, track_order=True, **options)
+
+
+class Editor:
+    """Each `edit` is in the file when it returns, and is undone if it fails."""
+
+    _file: h5py.File | None = None
+
+    def __init__(self, raw: RawFile, *, sync: bool = False):
+        self._raw = raw
+        self._sync = sync
+        _editors.add(self)
+
+    def edit(self, change: Callable[[h5py.File], T], *, last: Collection[int] = ()) -> T:
+        """Apply `change`. The pages that hold the addresses in `last` are written last."""
+        return shielded(lambda: self._edit(change, {address // PAGE for address in last}))
+
+    def close(self) -> None:
+        if self._file is not None:
+            shielded(self._drop)
+
+    def _edit(self, change: Callable[[h5py.File], T], last: set[int]) -> T:
+        try:
+            file = self._file if self._file is not None else self._open()
+            result = change(file)
+            # Staying open lets HDF5 reuse freed space, but a newer superblock would keep its mark.
+            if self._marks_when_open:
+                self._drop()
+            else:
+                file.flush()
+            self._apply(last)
+        except BaseException:
+            self._drop()
+            raise
+        return result
+
+    def _open(self) -> h5py.File:
+        self._overlay = Overlay(self._raw, self._raw.size())
+        file = self._file = open_overlay(self._overlay)
+        self._marks_when_open = file.id.get_create_plist().get_version()[0] > 1
+        cache = file.id.get_mdc_config()  # left alone, it grows to 32 MiB of nodes and beyond
+        cache.set_initial_size = True
+        cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
+        file.id.set_mdc_config(cache)
+        return file
+
+    def _drop(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+    def _apply(self, last: set[int]) -> None:
+        raw, overlay = self._raw, self._overlay
+        old_size = overlay.base_size
+        in_place = {page for page in overlay.pages if page * PAGE < old_size}
+        undo: list[tuple[int, bytes]] = []
+        try:
+            if overlay.size > old_size:
+                raw.truncate(overlay.size)
+            for address, data in overlay.runs(overlay.pages.keys() - in_place):
+                raw.write(address, data)
+            for pages in (in_place - last, in_place & last):
+                if self._sync:
+                    raw.sync()
+                for address, data in overlay.runs(pages):
+                    undo.append((address, raw.read(address, len(data))))
+                    raw.write(address, data)
+        except BaseException:
+            self._restore(undo, old_size)
+            raise
+        if overlay.size < old_size:
+            raw.truncate(overlay.size)
+        if self._sync:
+            raw.sync()
+        overlay.settle()
+
+    def _restore(self, undo: list[tuple[int, bytes]], size: int) -> None:
+        intact = True
+        for address, data in reversed(undo):
+            with contextlib.suppress(OSError):
+                self._raw.write(address, data)
+            intact = intact and self._raw.read(address, len(data)) == data
+        if intact:  # otherwise the superblock may already count on the new space
+            with contextlib.suppress(OSError):
+                self._raw.truncate(size)
+
+    def __enter__(self) -> "Editor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@atexit.register
+def _close_editors() -> None:
+    # HDF5's own exit handler would call into a Python that is gone.
+    for editor in list(_editors):
+        editor.close()

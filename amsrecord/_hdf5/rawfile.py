@@ -1,0 +1,117 @@
+"""A file as bytes at addresses. Every write that the library makes goes through here."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from amsrecord.errors import FileError, file_error
+
+PAGE = 4096  # a kill can cut a write at a multiple of this
+SECTOR = 512  # a power loss keeps or drops this much as a whole
+
+# O_NONBLOCK: opening a named pipe by mistake must not hang.
+_ALWAYS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+@contextlib.contextmanager
+def reporting(action: str, path: Path) -> Iterator[None]:
+    """Raise the system's errors as ours."""
+    try:
+        yield
+    except OSError as error:
+        raise file_error(error, action, path) from None
+
+
+class RawFile:
+    """An open descriptor. `path` is the name that errors give."""
+
+    fd = -1
+
+    def __init__(self, path: Path, flags: int = os.O_RDONLY, *, known_as: Path | None = None):
+        self.path = known_as or path
+        try:
+            self.fd = os.open(path, flags | _ALWAYS, 0o666)
+        except OSError as error:
+            action = "create the file" if flags & os.O_CREAT else "open the file"
+            raise file_error(error, action, self.path) from None
+        if not stat.S_ISREG(self.stat().st_mode):
+            self.close()
+            raise FileError(f"{self.path} is not a regular file")
+
+    def stat(self) -> os.stat_result:
+        try:
+            return os.fstat(self.fd)
+        except OSError as error:
+            raise file_error(error, "examine the file", self.path) from None
+
+    def size(self) -> int:
+        return self.stat().st_size
+
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` still names this file."""
+        with reporting("examine the file", path):
+            try:
+                return os.path.samestat(os.stat(path), self.stat())
+            except FileNotFoundError:
+                return False
+
+    def read(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes; fewer at the end of the file."""
+        try:
+            if hasattr(os, "pread"):
+                return os.pread(self.fd, size, address)
+            os.lseek(self.fd, address, os.SEEK_SET)
+            return os.read(self.fd, size)
+        except OSError as error:
+            raise file_error(error, "read", self.path) from None
+
+    def write(self, address: int, data: Any) -> None:
+        """Write all of a contiguous buffer."""
+        view = memoryview(data)
+        try:
+            while view.nbytes:
+                if hasattr(os, "pwrite"):
+                    written = os.pwrite(self.fd, view, address)
+                else:
+                    os.lseek(self.fd, address, os.SEEK_SET)
+                    written = os.write(self.fd, view)
+                if written == view.nbytes:
+                    return
+                if not written:
+                    raise OSError(errno.EIO, "the system accepted no bytes")
+                view, address = view.cast("B")[written:], address + written
+        except OSError as error:
+            raise file_error(error, "write", self.path) from None
+
+    def truncate(self, size: int) -> None:
+        with reporting("resize the file", self.path):
+            os.ftruncate(self.fd, size)
+
+    def sync(self) -> None:
+        with reporting("sync", self.path):
+            os.fsync(self.fd)
+
+    def close(self) -> None:
+        fd, self.fd = self.fd, -1
+        if fd >= 0:
+            try:
+                os.close(fd)
+            except OSError as error:  # NFS reports a full quota as late as this
+                raise file_error(error, "close the file", self.path) from None
+
+    def __enter__(self) -> "RawFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()

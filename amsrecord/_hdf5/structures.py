@@ -1,0 +1,182 @@
+"""The superblock and dataset headers of HDF5's earliest format, parsed from bytes.
+
+Field names and offsets follow the HDF5 File Format Specification, version 3.0.
+"""
+
+import math
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from amsrecord._checks import DType
+
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+UNDEFINED = 2**64 - 1
+U64 = struct.Struct("<Q")
+
+_PREFIX = struct.Struct("<BxHII4x")  # version, messages, hard links, size of the first block
+_MESSAGE = struct.Struct("<HHB3x")  # type, size, flags
+_DATASPACE, _DATATYPE, _LAYOUT, _FILTERS, _CONTINUATION = 1, 3, 8, 11, 16
+_NO_BEARING = {0, 4, 5, 12, 13, 14, 18, 21}  # padding, fill value, attributes, comment, times
+_SHARED = 0x02
+_LARGEST_BLOCK = 2**20
+_MOST_BLOCKS = 1024
+
+
+class Unsupported(Exception):
+    """Possibly valid HDF5, but not of the one plain kind that this module knows."""
+
+
+class Damaged(Unsupported):
+    """Structures that contradict each other."""
+
+
+class Source(Protocol):
+    def read(self, address: int, size: int) -> bytes: ...
+
+
+def read_exactly(source: Source, address: int, size: int) -> bytes:
+    data = source.read(address, size) if address < 2**62 else b""
+    if len(data) != size:
+        raise Damaged(f"a structure at byte {address} runs past the end of the file")
+    return data
+
+
+class Superblock(NamedTuple):
+    eof: int
+    eof_at: int  # followed by the driver block's address and the root group's entry
+    fanout: int  # entries in a node of a chunk tree
+
+
+def read_superblock(source: Source) -> Superblock:
+    data = source.read(0, 100)
+    if len(data) < 100 or data[:8] != SIGNATURE:
+        raise Unsupported("it has a user block")
+    version = data[8]
+    if version > 1:
+        raise Unsupported(f"it has a version {version} superblock")
+    if data[13:15] != b"\x08\x08":
+        raise Unsupported("its addresses are not 8 bytes long")
+    start = 28 if version else 24
+    base, extension, eof, driver = struct.unpack_from("<4Q", data, start)
+    if base != 0 or extension != UNDEFINED or driver != UNDEFINED:
+        raise Unsupported("it has a base address, a superblock extension or a driver block")
+    half = struct.unpack_from("<H", data, 24)[0] if version else 32
+    if not 0 < half < 2**15:
+        raise Damaged(f"its chunk trees have {2 * half} entries a node")
+    return Superblock(eof, start + 16, 2 * half)
+
+
+class Header(NamedTuple):
+    """An unfiltered little-endian dataset, contiguous or in chunks of whole rows."""
+
+    address: int
+    end: int  # of the first block
+    links: int
+    dtype: DType
+    shape: tuple[int, ...]
+    unlimited: bool
+    chunk_rows: int  # 0 if contiguous
+    root: int  # of the chunk tree, or the address of contiguous data
+    extent_at: int
+    root_at: int
+
+    @property
+    def row_bytes(self) -> int:
+        return self.dtype.itemsize * math.prod(self.shape[1:])
+
+
+def _datatype_messages() -> dict[bytes, DType]:
+    """The one encoding that HDF5 gives each native number type, padded as in a header."""
+    known: dict[bytes, DType] = {}
+    for size in (1, 2, 4, 8):
+        for kind, signed in (("u", 0), ("i", 8)):
+            body = struct.pack("<BB2xIHH4x", 0x10, signed, size, 0, 8 * size)
+            known[body] = np.dtype(f"<{kind}{size}")
+    for size, exponent, mantissa in ((4, 8, 23), (8, 11, 52)):
+        start = struct.pack("<BBBxIHH", 0x11, 0x20, 8 * size - 1, size, 0, 8 * size)
+        rest = struct.pack("<4BI4x", mantissa, exponent, 0, mantissa, 2 ** (exponent - 1) - 1)
+        known[start + rest] = np.dtype(f"<f{size}")
+    return known
+
+
+_DATATYPES = _datatype_messages()
+
+
+def read_header(source: Source, address: int) -> Header:
+    version, count, links, size = _PREFIX.unpack(read_exactly(source, address, _PREFIX.size))
+    if version != 1:
+        raise Unsupported("a dataset has a newer kind of object header")
+    start = address + _PREFIX.size
+    found: dict[int, tuple[int, bytes]] = {}
+    for kind, flags, at, body in _messages(source, start, size):
+        count -= 1
+        if kind in _NO_BEARING or kind == _CONTINUATION:
+            continue
+        if kind == _FILTERS:
+            raise Unsupported("a dataset is compressed or filtered")
+        if kind not in (_DATASPACE, _DATATYPE, _LAYOUT) or flags & _SHARED or kind in found:
+            raise Unsupported(f"a dataset has a header message of type {kind}")
+        found[kind] = (at, body)
+    if len(found) != 3 or count:
+        raise Unsupported("an object header is not that of a plain dataset")
+    dtype = _DATATYPES.get(found[_DATATYPE][1])
+    if dtype is None or not dtype.isnative:
+        raise Unsupported("a dataset's type is not a plain little-endian number")
+    try:
+        shape, unlimited, extent_at = _dataspace(*found[_DATASPACE])
+        chunk_rows, root, root_at = _layout(*found[_LAYOUT], shape, dtype)
+    except struct.error:
+        raise Damaged("a header message is cut short") from None
+    return Header(
+        address, start + size, links, dtype, shape, unlimited, chunk_rows, root, extent_at, root_at
+    )
+
+
+def _messages(source: Source, start: int, size: int) -> Iterator[tuple[int, int, int, bytes]]:
+    blocks = [(start, size)]
+    for start, size in blocks:
+        if size > _LARGEST_BLOCK or len(blocks) > _MOST_BLOCKS:
+            raise Unsupported("an object header is implausibly large")
+        data = read_exactly(source, start, size)
+        at = 0
+        while at + _MESSAGE.size <= size:
+            kind, length, flags = _MESSAGE.unpack_from(data, at)
+            at += _MESSAGE.size
+            if length % 8 or at + length > size or (kind == _CONTINUATION and length < 16):
+                raise Damaged("a header message runs past its block")
+            if kind == _CONTINUATION:
+                blocks.append(struct.unpack_from("<QQ", data, at))
+            yield kind, flags, start + at, data[at : at + length]
+            at += length
+
+
+def _dataspace(at: int, body: bytes) -> tuple[tuple[int, ...], bool, int]:
+    version, rank, flags = struct.unpack_from("<3B", body)
+    if version not in (1, 2) or not 0 < rank <= 32 or flags > 1:
+        raise Unsupported("a dataset has no rows, or an unknown kind of dataspace")
+    offset = 8 if version == 1 else 4
+    sizes = struct.unpack_from(f"<{rank * (1 + flags)}Q", body, offset)
+    shape, limits = sizes[:rank], sizes[-rank:]
+    if any(size > min(limit, 2**62) for size, limit in zip(shape, limits)):
+        raise Damaged("a dataset is larger than its own limit")
+    return shape, limits[0] == UNDEFINED, at + offset
+
+
+def _layout(at: int, body: bytes, shape: tuple[int, ...], dtype: DType) -> tuple[int, int, int]:
+    version, kind, rank = struct.unpack_from("<3B", body)
+    if version == 3 and kind == 1:
+        address, size = struct.unpack_from("<QQ", body, 2)
+        if size != math.prod(shape) * dtype.itemsize:
+            raise Damaged("a dataset's storage does not match its shape")
+        return 0, address, at + 2
+    if version != 3 or kind != 2:
+        raise Unsupported("a dataset has another storage layout")
+    root, *chunk = struct.unpack_from(f"<Q{len(shape) + 1}I", body, 3)
+    if rank != len(shape) + 1 or chunk[-1] != dtype.itemsize or not 0 < math.prod(chunk) < 2**32:
+        raise Damaged("a dataset's chunks do not match its shape and type")
+    if tuple(chunk[1:-1]) != shape[1:]:
+        raise Unsupported("a dataset's chunks do not hold whole rows")
+    return chunk[0], root, at + 3

@@ -1,0 +1,160 @@
+"""HDF5's types as plain Python and NumPy values, and conversions that lose nothing silently."""
+
+import functools
+import math
+import os
+from typing import Any
+
+import h5py
+import numpy as np
+
+from amsrecord._checks import Array, DType
+from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, TooLargeError
+
+TEXT: DType = np.dtype(object)
+
+_REFUSED_CLASSES = {
+    h5py.h5t.COMPOUND: "compound",
+    h5py.h5t.REFERENCE: "reference",
+    h5py.h5t.OPAQUE: "opaque",
+    h5py.h5t.ENUM: "enum",
+    h5py.h5t.VLEN: "variable-length sequence",
+    h5py.h5t.ARRAY: "array",
+    h5py.h5t.TIME: "time",
+    h5py.h5t.BITFIELD: "bit field",
+}
+
+
+def plain_type(stored: Any, what: str) -> DType:
+    """The native type in which values of an HDF5 type are returned."""
+    kind = stored.get_class()
+    if kind == h5py.h5t.STRING:
+        return TEXT
+    if kind == h5py.h5t.BITFIELD and stored.get_size() == 1:  # PyTables' booleans
+        return np.dtype(bool)
+    if kind in (h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM):
+        try:
+            dtype = stored.dtype
+        except (TypeError, ValueError) as error:
+            raise DataError(f"{what} has a number type that NumPy lacks: {error}") from None
+        if kind != h5py.h5t.ENUM or dtype.kind == "b":
+            return np.dtype(dtype.str).newbyteorder("=")
+    raise DataError(
+        f"{what} has the HDF5 type class {_REFUSED_CLASSES.get(kind, 'complex')}; only booleans, "
+        "integers, floats and text are supported. Read it with h5py"
+    )
+
+
+def to_plain(values: Any, dtype: DType, what: str) -> Array:
+    """What h5py returned, as an array of the type that `plain_type` chose."""
+    if dtype != TEXT:
+        return np.asarray(values).astype(dtype, copy=False)
+    stored = np.asarray(values, dtype=object)
+    texts = np.empty(stored.shape, TEXT)
+    try:
+        texts.flat = [
+            (item if isinstance(item, bytes) else item.encode("utf-8", "surrogateescape")).decode()
+            for item in stored.flat
+        ]
+    except UnicodeError as error:
+        raise DataError(f"{what} is not UTF-8 text ({error}). Read it with h5py") from None
+    return texts
+
+
+def convert(values: Array, dtype: DType, what: str) -> Array:
+    """`values` as `dtype`. Floats may round; nothing may overflow or lose its fraction."""
+    if values.dtype == dtype:
+        return values
+    if TEXT in (values.dtype, dtype):
+        raise DataError(f"{what} cannot be converted between text and numbers: leave out dtype=")
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype)
+        lost = _changed(values, result)
+    if lost is not None and lost.any():
+        raise DataError(
+            f"{what} holds {values[lost].flat[0]}, which {dtype} cannot hold: use a wider type"
+        )
+    return result
+
+
+def _changed(values: Array, result: Array) -> Array | None:
+    source, target = values.dtype, result.dtype
+    if source.kind == "b":
+        return None
+    if source.kind == "f" and target.kind == "f":
+        if target.itemsize >= source.itemsize or not np.isinf(result).any():
+            return None
+        return np.asarray(np.isinf(result) & np.isfinite(values))
+    if source.kind != "f" and target.kind == "f" and target.itemsize > source.itemsize:
+        return None
+    lost = np.asarray(result.astype(source) != values)
+    if target.kind != "b":
+        lost |= (result < 0) != (values < 0)  # a wrapped value can survive the round trip
+    # So can one just past the top, where casts saturate.
+    if source.kind == "f" and target.kind in "iu":
+        lost |= values.astype(np.float64) >= float(np.iinfo(target).max + 1)
+    elif target.kind == "f":
+        lost |= np.abs(result.astype(np.float64)) > float(np.iinfo(source).max) + 1
+        lost |= result.astype(np.float64) == float(np.iinfo(source).max + 1)
+    return lost
+
+
+@functools.cache
+def _memory_bytes() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):
+        return 2**40
+
+
+def check_fits(size: int, what: str) -> None:
+    """Refuse a read of `size` bytes that this machine could never hold."""
+    if size > _memory_bytes():
+        raise TooLargeError(
+            f"{what} would take {size / 2**30:,.1f} GiB, and this machine has "
+            f"{_memory_bytes() / 2**30:,.1f} GiB of memory: read it in parts"
+        )
+
+
+def read_attribute(owner: Any, key: str, what: str) -> Any:
+    """A scalar as a Python value, anything else as an array."""
+    attribute = owner.attrs.get_id(key)
+    dtype = plain_type(attribute.get_type(), what)
+    if attribute.shape is None:
+        return "" if dtype == TEXT else np.empty(0, dtype)
+    check_fits(math.prod(attribute.shape) * attribute.get_type().get_size(), what)
+    values = to_plain(owner.attrs[key], dtype, what)
+    is_scalar = values.ndim == 0 or (dtype == TEXT and values.shape == (1,))
+    return values.item() if is_scalar else values
+
+
+def check_text(text: str, what: str) -> None:
+    try:
+        storable = b"\0" not in text.encode()
+    except UnicodeError:
+        storable = False
+    if not storable:
+        raise ArgumentError(f"{what} must be UTF-8 text without NUL characters, not {text!r}")
+
+
+def storable(value: Any, what: str) -> Array:
+    """`value` as an array of booleans, integers, floats or text that h5py writes as it is."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ArgumentError(f"{what} has masked entries: fill them with .filled(value)")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentTypeError(f"{what} is not an array: {error}") from None
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in "UOT":
+        texts = np.array(value, dtype=object)
+        if all(isinstance(text, str) for text in texts.flat):
+            for text in texts.flat:
+                check_text(text, what)
+            texts.flat = [str(text) for text in texts.flat]
+            return texts.astype(h5py.string_dtype())
+    raise ArgumentTypeError(
+        f"{what} must hold booleans, integers of up to 64 bits, floats or text (str), "
+        f"not {type(value).__name__} of {array.dtype}"
+    )

@@ -1,0 +1,1 @@
+"""Recording: from the arguments of `append` to committed rows."""

@@ -1,0 +1,1 @@
+"""The direct engine: appends as ordered `pwrite` calls. See docs/format.md."""

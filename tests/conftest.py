@@ -1,0 +1,34 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from support import LAUNCHER_PREFIXES, SHARED
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_launcher(monkeypatch):
+    """The tests may themselves run inside a batch job."""
+    import os
+
+    for name in list(os.environ):
+        if name.startswith(LAUNCHER_PREFIXES):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=["direct", "hyperslab"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip(f"the files that other programs wrote are not in {SHARED}")
+    return SHARED
