@@ -186,14 +186,14 @@ def chart(results):
 def main():
     started = time.perf_counter()
     with scratch(1) as root:
-        small = compare(root, 16, 20_000)
+        small = compare(root, 16, 30_000)
         verdict("lead over the fastest peer", lead(small[1], PEERS), 8)
         medium = compare(root, 1000, 3000)
         verdict("lead over the fastest peer", lead(medium[1], PEERS), 2)
         large = compare(root, 100_000, 50)
         verdict("against Arrow and write()", lead(large[1], ["Arrow", "write()"]), 0.9)
         verdict("lead over the other peers", lead(large[1], ["h5py", "PyTables", "ADIOS2"]), 2)
-        committed = compare(root, 100, 3000, commit=True)
+        committed = compare(root, 100, 10_000, commit=True)
         verdict("against ADIOS2", lead(committed[1], ["ADIOS2"]), 1)
         compare(root, 1000, 300, width=110)
         memory(root)

@@ -30,7 +30,8 @@ class ShockTube:
 
     def __init__(self, comm: Any = None):
         self._comm = comm
-        self._rank, self._size = (comm.Get_rank(), comm.Get_size()) if comm else (0, 1)
+        self._rank: int = comm.Get_rank() if comm else 0
+        self._size: int = comm.Get_size() if comm else 1
         self.x = np.array_split((np.arange(CELLS) + 0.5) / CELLS, self._size)[self._rank]
         left = self.x < 0.5
         energy = np.where(left, 1.0, 0.1) / (GAMMA - 1)

@@ -127,7 +127,7 @@ class _Surveyor:
         return "plain", {name: (name,) for name in fields}
 
     def _ams_layouts(self) -> list[tuple[str, dict[str, tuple[str, ...]]]]:
-        layouts = [
+        layouts: list[tuple[str, dict[str, tuple[str, ...]]]] = [
             (layout, {side: (name,) for side, name in sides.items()})
             for layout, sides in names.WHOLE_SIDES.items()
             if all(name in self._members for name in sides.values())
@@ -136,10 +136,7 @@ class _Surveyor:
             side: names.columns(side, len(names.column_numbers(side, self._members)))
             for side in names.SIDES
         }
-        found: list[tuple[str, dict[str, tuple[str, ...]]]] = []
-        if any(columns.values()):
-            found.append(("columns", columns))
-        return [*found, *layouts]
+        return [("columns", columns), *layouts] if any(columns.values()) else layouts
 
     def _check_columns(self, found: dict[str, tuple[str, ...]]) -> None:
         for side in names.SIDES:
@@ -197,7 +194,7 @@ class _Surveyor:
                 for found, keys in zip(texts, (names.NAMES, names.UNITS)):
                     if keys[side] in self._keys:
                         found[side] = self._texts(keys[side], width)
-        return Labels(self._domain(), rank if type(rank) is int else None, *texts)
+        return Labels(self._domain(), rank if type(rank) is int else None, texts[0], texts[1])
 
     def _texts(self, key: str, width: int) -> tuple[str, ...]:
         texts = tuple(np.asarray(self.attribute(key), object).reshape(-1))

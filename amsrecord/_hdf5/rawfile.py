@@ -1,9 +1,12 @@
 """A file as bytes at addresses. Every write that the library makes goes through here."""
 
 import contextlib
+import ctypes
 import errno
+import functools
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ SECTOR = 512  # a power loss keeps or drops this much as a whole
 
 # O_NONBLOCK: opening a named pipe by mistake must not hang.
 _ALWAYS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_KEEP_SIZE = 1
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -28,6 +32,20 @@ def reporting(action: str, path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise file_error(error, action, path) from None
+
+
+def _seek_and_write(fd: int, data: Any, address: int) -> int:
+    os.lseek(fd, address, os.SEEK_SET)
+    return os.write(fd, data)
+
+
+@functools.cache
+def _fallocate() -> Any:
+    # Not os.posix_fallocate, which writes to every block where the file system cannot help.
+    call = getattr(ctypes.CDLL(None), "fallocate64", None) if sys.platform == "linux" else None
+    if call is not None:
+        call.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
+    return call
 
 
 class RawFile:
@@ -74,22 +92,24 @@ class RawFile:
             raise file_error(error, "read", self.path) from None
 
     def write(self, address: int, data: Any) -> None:
-        """Write all of a contiguous buffer."""
-        view = memoryview(data)
+        """Write all of some bytes, or of a contiguous array."""
+        size = len(data) if type(data) is bytes else data.nbytes
         try:
-            while view.nbytes:
-                if hasattr(os, "pwrite"):
-                    written = os.pwrite(self.fd, view, address)
-                else:
-                    os.lseek(self.fd, address, os.SEEK_SET)
-                    written = os.write(self.fd, view)
-                if written == view.nbytes:
+            while size:
+                written = getattr(os, "pwrite", _seek_and_write)(self.fd, data, address)
+                if written == size:
                     return
                 if not written:
                     raise OSError(errno.EIO, "the system accepted no bytes")
-                view, address = view.cast("B")[written:], address + written
+                data = memoryview(data).cast("B")[written:]
+                address, size = address + written, size - written
         except OSError as error:
             raise file_error(error, "write", self.path) from None
+
+    def preallocate(self, address: int, size: int) -> None:
+        """A hint only. Blocks that are allocated in one go take large writes a quarter faster."""
+        if fallocate := _fallocate():
+            fallocate(self.fd, _KEEP_SIZE, address, size)
 
     def truncate(self, size: int) -> None:
         with reporting("resize the file", self.path):

@@ -38,7 +38,7 @@ def plain_type(stored: Any, what: str) -> DType:
         except (TypeError, ValueError) as error:
             raise DataError(f"{what} has a number type that NumPy lacks: {error}") from None
         if kind != h5py.h5t.ENUM or dtype.kind == "b":
-            return np.dtype(dtype.str).newbyteorder("=")
+            return np.dtype(str(dtype.str)).newbyteorder("=")
     raise DataError(
         f"{what} has the HDF5 type class {_REFUSED_CLASSES.get(kind, 'complex')}; only booleans, "
         "integers, floats and text are supported. Read it with h5py"
@@ -52,7 +52,7 @@ def to_plain(values: Any, dtype: DType, what: str) -> Array:
     stored = np.asarray(values, dtype=object)
     texts = np.empty(stored.shape, TEXT)
     try:
-        texts.flat = [
+        texts.flat[:] = [
             (item if isinstance(item, bytes) else item.encode("utf-8", "surrogateescape")).decode()
             for item in stored.flat
         ]
@@ -152,7 +152,7 @@ def storable(value: Any, what: str) -> Array:
         if all(isinstance(text, str) for text in texts.flat):
             for text in texts.flat:
                 check_text(text, what)
-            texts.flat = [str(text) for text in texts.flat]
+            texts.flat[:] = [str(text) for text in texts.flat]
             return texts.astype(h5py.string_dtype())
     raise ArgumentTypeError(
         f"{what} must hold booleans, integers of up to 64 bits, floats or text (str), "

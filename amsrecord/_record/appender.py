@@ -55,31 +55,44 @@ class Appender:
         if not plainly_next and (step is not None or self._stepped):
             step = self._check_step(step)
 
-        shortcut = self._shortcut
-        batch = shortcut.match(inputs, outputs, predicate) if shortcut and where is None else None
-        columns = self._columns
-        if batch is None:
-            batch, columns = check_batch(inputs, outputs, predicate, where, columns)
-        if not batch.rows:
-            self._idle(step)
-            return
-        if shortcut is None:
-            self._start(columns, stepped=step is not None)
-
-        buffer = self._buffer
-        passes_by = batch.rows > buffer.capacity // 2  # too large to be worth copying
-        if passes_by or start + batch.rows - self.committed > buffer.capacity:
-            self.flush()
+        count = 0
+        if self._shortcut and where is None:
+            count = self._buffer.try_put(start - self.committed, inputs, outputs, predicate)
+        if not count:
+            count = self._put(self._check(inputs, outputs, predicate, step, where), step)
+            if not count:
+                return
         if step is not None and not (runs and runs[-1][1] == step):
             runs.append((start, step))
-        if passes_by:
-            self._commit(batch)
-            return
-        buffer.put(start - self.committed, batch)
         if time.monotonic() >= self._due:
-            self._commit(buffer.head(start + batch.rows - self.committed))
+            self._commit(self._buffer.head(start + count - self.committed))
         else:
-            self.rows = start + batch.rows
+            self.rows = start + count
+
+    def _check(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> Batch:
+        shortcut = self._shortcut
+        batch = shortcut.match(inputs, outputs, predicate) if shortcut and where is None else None
+        if batch is None:
+            batch, columns = check_batch(inputs, outputs, predicate, where, self._columns)
+            if batch.rows and shortcut is None:
+                self._start(columns, stepped=step is not None)
+        return batch
+
+    def _put(self, batch: Batch, step: int | None) -> int:
+        """Copy a batch into the buffer and return its rows, or deal with it otherwise."""
+        if not batch.rows:
+            self._idle(step)
+            return 0
+        if batch.rows > self._buffer.largest:
+            self.flush()
+            if step is not None:
+                self._runs.append((self.rows, step))
+            self._commit(batch)
+            return 0
+        if self.rows + batch.rows - self.committed > self._buffer.capacity:
+            self.flush()
+        self._buffer.put(self.rows - self.committed, batch)
+        return batch.rows
 
     def _idle(self, step: int | None) -> None:
         if time.monotonic() >= self._due:
@@ -117,16 +130,9 @@ class Appender:
         if labels or arrays:
             file.extend(labels or Labels(), arrays)
         file.fill_weights()
-        assert columns.dtype is not None
         self._names = [name for side in names.SIDES for name in file.survey.fields[side]]
         self._weighted = names.WEIGHTS in file.survey.arrays
-        self._buffer = Buffer(
-            columns.widths[names.INPUTS],
-            columns.widths[names.OUTPUTS],
-            columns.dtype,
-            predicate=columns.predicate,
-            weights=self._weighted,
-        )
+        self._buffer = Buffer(columns, weights=self._weighted)
         self._columns = columns
         self._stepped = stepped
         self._shortcut = Shortcut(columns)
@@ -141,7 +147,7 @@ class Appender:
         end = self.committed + batch.rows
         blocks = dict(zip(self._names, [*batch.inputs, *batch.outputs]))
         if batch.predicate is not None:
-            blocks[names.PREDICATE] = batch.predicate
+            blocks[names.PREDICATE] = batch.predicate.view(np.uint8)
         if self._weighted:
             blocks[names.WEIGHTS] = np.ones(batch.rows) if batch.weights is None else batch.weights
         if self._runs:

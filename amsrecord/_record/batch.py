@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,13 @@ def _take(part: Part, rows: Array) -> Part:
     return part[:, rows] if isinstance(part, np.ndarray) else [column[rows] for column in part]
 
 
+def picker(columns: Columns, side: str) -> Callable[[Any], Any]:
+    """Takes a side's columns, in order, from a mapping."""
+    labels = columns.labels(side)
+    pick = operator.itemgetter(*labels)
+    return pick if len(labels) > 1 else lambda mapping: (pick(mapping),)
+
+
 class Shortcut:
     """Recognises the usual append in a few microseconds: arrays just as the file wants them.
 
@@ -46,9 +53,7 @@ class Shortcut:
         self._dtype = columns.dtype
         self._predicate = columns.predicate
         self._inputs, self._outputs = (
-            # A last key is added because, with one key, itemgetter returns no tuple.
-            (len(labels), operator.itemgetter(*labels, labels[0]))
-            for labels in map(columns.labels, names.SIDES)
+            (columns.widths[side], picker(columns, side)) for side in names.SIDES
         )
 
     def match(self, inputs: Any, outputs: Any, predicate: Any) -> Batch | None:
@@ -66,7 +71,7 @@ class Shortcut:
                 return None
             elif kind is dict:
                 try:
-                    probes = value = pick(value)[:width]
+                    probes = value = pick(value)
                 except KeyError:
                     return None
             else:
@@ -74,7 +79,9 @@ class Shortcut:
             if shape is None:
                 shape = getattr(probes[0], "shape", ())
             for column in probes:
-                if type(column) is not ndarray or column.dtype != dtype or column.shape != shape:
+                if type(column) is not ndarray or column.shape != shape:
+                    return None
+                if column.dtype is not dtype and column.dtype != dtype:
                     return None
             parts.append(value)
         if shape is None or len(shape) != 1 or self._predicate == (predicate is None):

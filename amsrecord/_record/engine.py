@@ -20,7 +20,7 @@ class Engine(Protocol):
         """Add labels and empty arrays, and cut the present arrays to `lengths`."""
 
     def append(self, blocks: Mapping[str, Array]) -> None:
-        """Commit rows to the named arrays: all of them or none."""
+        """Commit rows, in their arrays' types, to the named arrays: all of them or none."""
 
     def shrink(self, lengths: Mapping[str, int]) -> None:
         """Commit shorter lengths."""

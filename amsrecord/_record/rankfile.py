@@ -253,6 +253,15 @@ def _check_appendable(found: Survey, path: Path) -> None:
             f"{path} is ragged ({found.describe_lengths()}), so new rows would not line up. "
             "Run `amsrecord repair` on it first"
         )
+    for name, types in (
+        (names.PREDICATE, ("uint8", "int8", "bool")),
+        (names.WEIGHTS, ("float64",)),
+    ):
+        if name in found.arrays and found.arrays[name].dtype.name not in types:
+            raise DataError(
+                f"{path}: {name!r} should be {types[0]}, not {found.arrays[name].dtype}. "
+                "Record under another prefix, or rewrite it with `amsrecord convert`"
+            )
     if (names.STEPS in found.arrays) != (names.ROLLBACKS in found.arrays):
         raise DataError(
             f"{path} has only one of {names.STEPS!r} and {names.ROLLBACKS!r}. "

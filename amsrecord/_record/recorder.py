@@ -134,10 +134,10 @@ class Recorder:
         """
         self._turns.run(self._append, _refuse_nested, inputs, outputs, predicate, step, where)
 
-    def _append(self, *arguments: Any) -> None:
+    def _append(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> None:
         if self._closed:
             raise ArgumentError(f"the Recorder of {self.path} {self._closed}: open a new one")
-        self._appender.append(*arguments)
+        self._appender.append(inputs, outputs, predicate, step, where)
 
     def flush(self) -> None:
         """Commit every append so far."""

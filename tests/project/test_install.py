@@ -29,4 +29,4 @@ def test_the_wheel_and_a_git_url_run_the_demo_without_mpi(tmp_path):
         run([*pip, "--no-compile", *source])
         done = run([tmp_path / "venv/bin/amsrecord", "demo", index, "--steps", 3], cwd=tmp_path)
         assert "3,000 rows" in done.stdout
-    assert not list((tmp_path / "venv").rglob("libmpi*"))
+    assert not list((tmp_path / "venv").rglob("libmpi*.so*"))

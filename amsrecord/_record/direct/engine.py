@@ -69,16 +69,17 @@ class _Growing:
             plan.links[_LAST].append((self.header.root_at, U64.pack(self.tree.root)))
 
     def write(self, raw: RawFile, block: Array) -> None:
-        data = np.ascontiguousarray(block, self.header.dtype).data.cast("B")
-        while data:
+        block = np.ascontiguousarray(block)
+        while size := block.nbytes:
             run = self.room[0]
-            address, size = run
-            if len(data) < size:
-                raw.write(address, data)
-                run[:] = address + len(data), size - len(data)
+            if size < run[1]:
+                raw.write(run[0], block)
+                run[0] += size
+                run[1] -= size
                 return
-            raw.write(address, data[:size])
-            data = data[size:]
+            fitting = run[1] // self.row_bytes
+            raw.write(run[0], block[:fitting])
+            block = block[fitting:]
             del self.room[0]
 
 
@@ -139,6 +140,12 @@ class DirectEngine:
         noted = bool(full) or self._can_tear
         if noted:
             self._space.reserve(plan.used, rows)
+        # Chunks that will stay mostly empty for now are left sparse.
+        if (
+            full
+            and 2 * sum(block.nbytes for block in blocks.values()) > plan.used - self._space.used
+        ):
+            raw.preallocate(self._space.used, plan.used - self._space.used)
         for name, block in blocks.items():
             arrays[name].write(raw, block)
         for address, data in plan.hidden:
