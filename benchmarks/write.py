@@ -126,8 +126,9 @@ def compare(root, rows, appends, *, width=12, commit=False):
         "write()": functools.partial(plain_write, commit=commit),
         **{name: functools.partial(peer, commit=commit) for name, peer in PEERS.items()},
     }
-    # h5py needs milliseconds for each append, so it gets fewer of them.
-    counts = {name: min(appends, 3600 // width) if name == "h5py" else appends for name in writers}
+    # h5py needs milliseconds for each append, so it gets fewer of them. So does PyTables.
+    counts = dict.fromkeys(writers, appends) | {"h5py": min(appends, 3600 // width)}
+    counts["PyTables"] = min(appends, 10_000)
     times = race({name: functools.partial(run, writers[name], counts[name]) for name in writers})
     label = f"{rows:,} rows" + (", committed" * commit) + (f", {width} columns" * (width != 12))
     print(f"{label} (µs per append)\n  " + ", ".join(f"{k} {v:,.1f}" for k, v in times.items()))
@@ -186,7 +187,7 @@ def chart(results):
 def main():
     started = time.perf_counter()
     with scratch(1) as root:
-        small = compare(root, 16, 30_000)
+        small = compare(root, 16, 50_000)
         verdict("lead over the fastest peer", lead(small[1], PEERS), 8)
         medium = compare(root, 1000, 3000)
         verdict("lead over the fastest peer", lead(medium[1], PEERS), 2)

@@ -78,7 +78,9 @@ def ending_all_ranks(comm: Any) -> Iterator[None]:
     except Error as error:
         if comm is None or comm.Get_size() == 1:
             raise
-        comm.Abort(report(error))
+        code = report(error)
+        comm.Abort(code)
+        sys.exit(code)  # Abort can return before it takes effect
 
 
 class Commands(click.Group):

@@ -103,14 +103,21 @@ def chunk_addresses(levels: list[list[Node]], header: Header, rows: int, limit: 
     return entries["child"].astype(np.int64)
 
 
-def check_keys(levels: list[list[Node]]) -> None:
+def check_keys(levels: list[list[Node]], header: Header) -> None:
     """Check that HDF5's search, which trusts the keys, finds every chunk in the leaves."""
     if not levels or not len(levels[0][0].entries):
         return
+    chunk = np.array([*header.shape[1:], header.dtype.itemsize], np.uint64)
     last_rows = {leaf.address: int(leaf.entries["row"][-1]) for leaf in levels[0]}
     for below, nodes in zip([[], *levels], levels):
         first_rows = {node.address: node.entries["row"][0] for node in below}
         for node in nodes:
+            if (
+                node.entries["rest"].any()
+                or int(node.bound["row"]) % header.chunk_rows
+                or (node.bound["rest"] % chunk).any()
+            ):
+                raise Damaged("a chunk tree has a key that is not the corner of a chunk")
             if below:
                 children = node.entries["child"].tolist()
                 if node.entries["row"].tolist() != [first_rows[child] for child in children]:
@@ -119,3 +126,16 @@ def check_keys(levels: list[list[Node]]) -> None:
             bound = (int(node.bound["row"]), bool(node.bound["rest"].any()))
             if bound <= (last_rows[node.address], False):
                 raise Damaged("a chunk tree's keys hide a chunk")
+
+
+def check_siblings(source: Source, levels: list[list[Node]], rank: int, fanout: int) -> None:
+    for nodes in levels:
+        addresses = [node.address for node in nodes]
+        lefts, rights = [node.left for node in nodes], [node.right for node in nodes]
+        if lefts != [UNDEFINED, *addresses[:-1]] or rights[:-1] != addresses[1:]:
+            raise Damaged("a chunk tree's sibling links are wrong")
+        # A kill can leave a new node linked to its sibling, but not yet to its parent.
+        if rights[-1] != UNDEFINED:
+            orphan = read_node(source, rights[-1], rank, fanout)
+            if orphan.left != addresses[-1]:
+                raise Damaged("a chunk tree's sibling links are wrong")

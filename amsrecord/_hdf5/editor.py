@@ -56,7 +56,8 @@ class Editor:
             result = change(file)
             # Staying open lets HDF5 reuse freed space, but a newer superblock would keep its mark.
             if self._marks_when_open:
-                self._drop()
+                file.close()
+                self._file = None
             else:
                 file.flush()
             self._apply(last)
@@ -78,6 +79,7 @@ class Editor:
     def _drop(self) -> None:
         file, self._file = self._file, None
         if file is not None:
+            self._overlay.abandoned = True
             file.close()
 
     def _apply(self, last: set[int]) -> None:

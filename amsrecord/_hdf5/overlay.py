@@ -14,6 +14,7 @@ class Overlay:
     def __init__(self, base: Source | None, size: int):
         self._base = base
         self._position = 0
+        self.abandoned = False  # then h5py's writes go nowhere, and so cannot fail
         self.size = self.base_size = size
         self.pages: dict[int, bytearray] = {}
 
@@ -76,7 +77,8 @@ class Overlay:
         return len(view)
 
     def write(self, data: Any) -> int:
-        self.put(self._position, data)
+        if not self.abandoned:
+            self.put(self._position, data)
         self._position += len(data)
         return len(data)
 

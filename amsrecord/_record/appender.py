@@ -26,6 +26,7 @@ class Appender:
 
     def __init__(self, file: RankFile, columns: Columns, options: Options):
         self.file = file
+        self.closed: str | None = None  # why, as the end of a sentence
         self.rows = self.committed = file.rows
         self._columns = columns
         self._options = options
@@ -46,6 +47,8 @@ class Appender:
         return None if step < 0 else step
 
     def append(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> None:
+        if self.closed:
+            raise ArgumentError(f"the Recorder of {self.file.path} {self.closed}: open a new one")
         if self._unsettled:
             self.settle()
         runs, start = self._runs, self.rows

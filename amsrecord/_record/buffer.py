@@ -47,9 +47,11 @@ class Buffer:
                 return 0
             if type(inputs) is dict:
                 inputs = self._pick_inputs(inputs)
+            elif type(inputs) not in _SEQUENCES:
+                return 0
             if type(outputs) is dict:
                 outputs = self._pick_outputs(outputs)
-            if type(inputs) not in _SEQUENCES or type(outputs) not in _SEQUENCES:
+            elif type(outputs) not in _SEQUENCES:
                 return 0
             given = [*inputs, *outputs] if predicate is None else [*inputs, *outputs, predicate]
             count = len(given[0])

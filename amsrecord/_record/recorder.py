@@ -51,8 +51,6 @@ class Recorder:
         engine: "direct" is kill-proof, "hyperslab" goes through h5py, "auto" prefers "direct".
     """
 
-    _closed: str | None = "is closed"  # also if __init__ fails
-
     def __init__(
         self,
         directory: _checks.PathLike,
@@ -111,7 +109,6 @@ class Recorder:
         self._rank = options.rank
         self._appender = Appender(file, columns, options)
         self._turns = Turns()
-        self._closed = None
         _open.add(self)
 
     def append(
@@ -132,19 +129,15 @@ class Recorder:
             step: The timestep. Give it always or never; it must not decrease.
             where: A boolean mask of the rows to keep.
         """
-        self._turns.run(self._append, _refuse_nested, inputs, outputs, predicate, step, where)
-
-    def _append(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> None:
-        if self._closed:
-            raise ArgumentError(f"the Recorder of {self.path} {self._closed}: open a new one")
-        self._appender.append(inputs, outputs, predicate, step, where)
+        append = self._appender.append
+        self._turns.run(append, _refuse_nested, inputs, outputs, predicate, step, where)
 
     def flush(self) -> None:
         """Commit every append so far."""
         self._turns.run_or_put_off(self._flush)
 
     def _flush(self) -> None:
-        if not self._closed:
+        if not self._appender.closed:
             self._appender.flush()
 
     def close(self) -> None:
@@ -152,9 +145,9 @@ class Recorder:
         self._turns.run_or_put_off(self._close)
 
     def _close(self) -> None:
-        if not self._closed:
+        if not self._appender.closed:
             self._appender.flush()
-            self._closed = "is closed"
+            self._appender.closed = "is closed"
             try:
                 self._appender.file.close()
             finally:
@@ -190,7 +183,7 @@ class Recorder:
         return self._settled().last_step
 
     def _settled(self) -> Appender:
-        if not self._closed:
+        if not self._appender.closed:
             self._turns.run(self._appender.settle, lambda: None)
         return self._appender
 
@@ -201,21 +194,21 @@ class Recorder:
         self.close()
 
     def __repr__(self) -> str:
-        state = ", closed" if self._closed else ""
+        state = ", closed" if self._appender.closed else ""
         return f"<Recorder {str(self.path)!r}: {self._appender.rows:,} rows{state}>"
 
     def __reduce__(self) -> Any:
         raise ArgumentError("a Recorder cannot be pickled or copied: open one in each process")
 
     def __del__(self) -> None:
-        if not self._closed:
+        if hasattr(self, "_turns"):  # __init__ may have failed
             self._close_for_good()
 
     def _close_for_good(self) -> None:
         try:
             self.close()
         except (OSError, DataError) as error:
-            self._closed = "is closed"
+            self._appender.closed = "is closed"
             with contextlib.suppress(OSError, DataError):
                 self._appender.file.close()
             lost = self._appender.rows - self._appender.committed
@@ -286,7 +279,7 @@ def _close_all() -> None:
 
 def _disown_in_child() -> None:
     for recorder in list(_open):
-        recorder._closed = recorder._closed or "belongs to the parent of this forked process"
+        recorder._appender.closed = "belongs to the parent of this forked process"
         recorder._turns = Turns()  # another thread of the parent may have held its lock
 
 

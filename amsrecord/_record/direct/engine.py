@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+import h5py
 import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format.schema import ArraySpec, Labels
 from amsrecord._format.survey import Survey
-from amsrecord._hdf5 import chunktree
+from amsrecord._hdf5 import access, chunktree
 from amsrecord._hdf5.chunktree import Node
 from amsrecord._hdf5.rawfile import PAGE, RawFile
 from amsrecord._hdf5.shield import shielded
@@ -102,15 +103,19 @@ class DirectEngine:
             self._arrays[name] = _Growing(header, Tree(header, superblock.fanout, levels), chunks)
         self._space = Space(raw, superblock, _check_apart(regions, superblock), sync)
         self.writable = bool(headers) and regular and is_block(headers)
+        with access.reading(raw) as file:
+            for name in headers:  # HDF5 checks the messages that our parser passes over
+                h5py.h5d.open(file.id, name.encode())
+            attributes = {} if self.writable else rehome.read_attributes(file, headers)
+        rehome.check_attributes(attributes)
         if self.writable:
             self._block = HeaderBlock(raw, headers)
-        else:
-            rehome.read_attributes(raw, headers)
 
     def _read_tree(self, header: Header) -> tuple[list[list[Node]], Array]:
         levels = chunktree.read_levels(self._raw, header, self._superblock.fanout)
         chunks = chunktree.chunk_addresses(levels, header, header.shape[0], self._superblock.eof)
-        chunktree.check_keys(levels)
+        chunktree.check_keys(levels, header)
+        chunktree.check_siblings(self._raw, levels, len(header.shape), self._superblock.fanout)
         return levels, chunks
 
     def extend(

@@ -32,16 +32,17 @@ class Contents(NamedTuple):
     chunks: Array | None = None
 
 
-def read_attributes(raw: RawFile, arrays: Mapping[str, Any]) -> dict[str, Any]:
+def read_attributes(file: h5py.File, arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of every object that gets a new header."""
-    with access.open_to_read(raw) as file:
-        owners = [name for name in (_ROOT, names.GROUP, *arrays) if name in file]
-        found = {name: access.stored_attributes(file[name]) for name in owners}
+    owners = [name for name in (_ROOT, names.GROUP, *arrays) if name in file]
+    return {name: access.stored_attributes(file[name]) for name in owners}
+
+
+def check_attributes(found: Mapping[str, Any]) -> None:
     for attributes in found.values():
         for key, (_, dtype) in attributes.items():
             if dtype.hasobject and h5py.check_string_dtype(dtype) is None:
                 raise Unsupported(f"the attribute {key!r} may refer to other objects")
-    return found
 
 
 def rehome(raw: RawFile, labels: Labels, arrays: Mapping[str, Contents], sync: bool) -> None:
@@ -50,7 +51,9 @@ def rehome(raw: RawFile, labels: Labels, arrays: Mapping[str, Contents], sync: b
     order = headers.block_order(arrays)
     start = headers.block_start(superblock.eof, order)
     # Read in a handle of their own: HDF5 would put new text into an old heap that it had loaded.
-    attributes = read_attributes(raw, arrays)
+    with access.open_to_read(raw) as file:
+        attributes = read_attributes(file, arrays)
+    check_attributes(attributes)
 
     scratch = Overlay(raw, superblock.eof)
     scratch.put(superblock.eof_at, U64.pack(start))  # so that HDF5 allocates from there

@@ -120,14 +120,12 @@ def is_regular(levels: list[list[Node]], header: Header, fanout: int) -> bool:
         return True
     end_row = sum(len(leaf.entries) for leaf in levels[0]) * header.chunk_rows
     for nodes in levels:
-        addresses = [node.address for node in nodes]
         last = nodes[-1]
         if (
             any(len(node.entries) != fanout for node in nodes[:-1])
             or not len(last.entries)
             or last.address % 8
-            or [node.left for node in nodes] != [UNDEFINED, *addresses[:-1]]
-            or [node.right for node in nodes] != [*addresses[1:], UNDEFINED]
+            or last.right != UNDEFINED
             or int(last.bound["row"]) < end_row
             or np.any(last.bound["rest"])
         ):

@@ -1,0 +1,82 @@
+"""Log a file's writes, truncations and syncs, and rebuild every state that a crash could leave."""
+
+import contextlib
+import os
+from itertools import pairwise
+from unittest import mock
+
+PAGE, SECTOR = 4096, 512
+
+
+@contextlib.contextmanager
+def logging():
+    """Yields a list of ("write", address, bytes), ("truncate", size), ("sync",), ("link",)."""
+    log = []
+
+    def spy(name, entry):
+        real = getattr(os, name)
+
+        def call(*arguments):
+            result = real(*arguments)
+            log.append(entry(*arguments))
+            return result
+
+        return mock.patch.object(os, name, call)
+
+    with (
+        spy("pwrite", lambda fd, data, address: ("write", address, bytes(memoryview(data)))),
+        spy("ftruncate", lambda fd, size: ("truncate", size)),
+        spy("fsync", lambda fd: ("sync directory",) if os.path.isdir(fd) else ("sync",)),
+        spy("link", lambda *_: ("link",)),
+    ):
+        yield log
+
+
+def pieces(entry, unit):
+    """A write, split at every multiple of `unit`."""
+    if entry[0] != "write":
+        return [entry]
+    _, address, data = entry
+    cuts = [0, *range(unit - address % unit, len(data), unit), len(data)]
+    return [("write", address + a, data[a:b]) for a, b in pairwise(cuts)]
+
+
+def apply(image, entry):
+    if entry[0] == "write":
+        _, address, data = entry
+        image.extend(bytes(max(0, address - len(image))))
+        image[address : address + len(data)] = data
+    elif entry[0] == "truncate":
+        image[:] = image[: entry[1]].ljust(entry[1], b"\0")
+
+
+def kill_states(before, log):
+    """(entries done, whether in mid-write, the file or None) after each prefix and each cut."""
+    image, visible = bytearray(before or b""), before is not None
+    for done, entry in enumerate(log):
+        visible = visible or entry[0] == "link"
+        parts = pieces(entry, PAGE)
+        for index, part in enumerate(parts, 1):
+            apply(image, part)
+            torn = index < len(parts)
+            if entry[0] in ("write", "truncate", "link"):
+                yield done + (not torn), torn, bytes(image) if visible else None
+
+
+def power_loss_states(before, log, rng, samples):
+    """(entries done, the file or None), with random sectors of the unsynced writes missing."""
+    durable, pending, visible = bytearray(before or b""), [], before is not None
+    for done, entry in enumerate([*log, ("sync",)]):
+        visible = visible or entry[0] == "link"
+        if entry[0] != "sync":
+            pending += pieces(entry, SECTOR) if entry[0] in ("write", "truncate") else []
+            continue
+        for _ in range(min(samples, 2 ** len(pending) - 1)):
+            image, share = bytearray(durable), rng.choice([0.2, 0.5, 0.9])
+            for part in pending:
+                if rng.random() < share:
+                    apply(image, part)
+            yield done, bytes(image) if visible else None
+        for part in pending:
+            apply(durable, part)
+        pending = []

@@ -1,0 +1,228 @@
+"""Stop the direct engine everywhere. Stock h5py judges each state, and again after a resume."""
+
+import dataclasses
+import random
+import shutil
+
+import numpy as np
+import pytest
+from crashes import kill_states, logging, power_loss_states
+from support import (
+    H5DUMP,
+    append_like_ams,
+    assert_holds,
+    contents,
+    h5dump_column,
+    record,
+    rows,
+    steps_in,
+    write_like_ams,
+)
+
+from amsrecord import Recorder
+from amsrecord._record.direct.engine import DirectEngine
+
+
+@dataclasses.dataclass
+class Scenario:
+    appends: tuple[int, ...]  # the rows of each; each is its own step and commit
+    prepare: object = None  # makes the file that is already there
+    widths: tuple[int, int] = (2, 1)
+    options: dict = dataclasses.field(default_factory=dict)
+    stepped: bool = True
+
+    @property
+    def wide(self):
+        return sum(self.widths) > 14
+
+
+def earlier_run(count, per_step, widths=(2, 1), chunk_rows=4):
+    return lambda folder: record(
+        folder, count, per_step=per_step, widths=widths, chunk_rows=chunk_rows
+    )
+
+
+def after_h5py(folder):
+    append_like_ams(record(folder, 10, per_step=5, chunk_rows=1), 10, 150)
+
+
+SCENARIOS = {
+    "creation": Scenario((3, 2, 9), options={"chunk_rows": 4}, stepped=False),
+    "default chunks": Scenario((700, 700)),
+    "predicates, 12 columns": Scenario(
+        (3, 6), widths=(8, 4), options={"chunk_rows": 4, "store_predicate": True}
+    ),
+    "second level": Scenario((3, 70, 1), earlier_run(62, 31, chunk_rows=1)),
+    "third level": Scenario((3, 65), earlier_run(4094, 2047, (1, 1), 1), (1, 1)),
+    "40 columns": Scenario((2, 3), earlier_run(5, 5, (30, 10), 8), (30, 10)),
+    "like AMS": Scenario((5, 300), lambda to: write_like_ams(to / "gas_0.h5", 900, (2, 2)), (2, 2)),
+    "after h5py": Scenario((2, 50), after_h5py),
+    "rollback": Scenario((3, 30), earlier_run(20, 5), options={"restart_step": 2}),
+    "wide rollback": Scenario((), earlier_run(9, 3, (30, 10)), (30, 10), {"restart_step": 1}),
+}
+
+
+class Run:
+    """A scenario, played once, and the checks on each state that it passed through."""
+
+    def __init__(self, tmp_path, scenario, domain="gas", **options):
+        self.scenario, self.domain = scenario, domain
+        self.predicate = scenario.options.get("store_predicate", False)
+        self.folder = tmp_path / "crashed"
+        self.folder.mkdir()
+        path = scenario.prepare(tmp_path) if scenario.prepare else None
+        path = path or next(tmp_path.glob("*.h5"), None)
+        self.before = path.read_bytes() if path else None
+        old_steps = steps_in(contents(path)).tolist() if path else []
+        with logging() as self.log:
+            with Recorder(tmp_path, domain, flush_interval=0, **scenario.options, **options) as rec:
+                steps = old_steps[: rec.rows]
+                # (entries logged, the step of each row) whenever a commit had returned
+                self.commits = [(0, old_steps), (len(self.log), steps)]
+                for step, count in enumerate(scenario.appends, 100):
+                    self.append(rec, count, step if scenario.stepped else None)
+                    steps = steps + [step if scenario.stepped else -1] * count
+                    self.commits.append((len(self.log), steps))
+        self.path = self.folder / rec.path.name
+
+    def append(self, rec, count, step):
+        flags = np.arange(rec.rows, rec.rows + count) % 3 == 0 if self.predicate else None
+        rec.append(*rows(rec.rows, rec.rows + count, *self.scenario.widths), flags, step=step)
+
+    def allowed(self, done):
+        """The last commit that had returned, and the one under way."""
+        last = max(index for index, (logged, _) in enumerate(self.commits) if logged <= done)
+        return [steps for _, steps in self.commits[last : last + 2]]
+
+    def judge(self, image, allowed, *, may_tear):
+        """Check a state with plain h5py. Returns the step of each valid row."""
+        self.path.unlink(missing_ok=True)
+        if image is None:
+            assert [] in allowed
+            return []
+        self.path.write_bytes(image)
+        stored = contents(self.path)
+        lengths = set()
+        for side, values in zip(("input", "output"), rows(0, 5000, *self.scenario.widths)):
+            for i, expected in enumerate(values.T):
+                column = stored[f"{side}_{i}"]
+                assert np.array_equal(column, expected[: len(column)])
+                lengths.add(len(column))
+        if self.predicate:
+            flags = stored["predicate"]
+            assert np.array_equal(flags, np.arange(len(flags)) % 3 == 0)
+            lengths.add(len(flags))
+        assert lengths <= set(map(len, allowed))
+        assert len(lengths) == 1 or may_tear
+        steps = steps_in(stored)[: min(lengths)].tolist()
+        assert steps in allowed
+        self.judge_further(min(lengths), steps)
+        return steps
+
+    def judge_further(self, count, steps):
+        pass
+
+    def resume(self, steps):
+        with Recorder(
+            self.folder, self.domain, store_predicate=self.predicate, chunk_rows=4
+        ) as rec:
+            assert (rec.engine, rec.rows) == ("direct", len(steps))
+            self.append(rec, 5, 999)
+        stored = assert_holds(self.path, len(steps) + 5, self.scenario.widths)
+        assert steps_in(stored).tolist() == steps + [999] * 5
+
+    def check_every_kill(self):
+        states = 0
+        for done, torn, image in kill_states(self.before, self.log):
+            if image is None and states:
+                continue  # nothing is visible yet, as in the state before
+            steps = self.judge(image, self.allowed(done), may_tear=torn and self.scenario.wide)
+            if H5DUMP and steps and states % 5 == 0:
+                dumped = h5dump_column(self.path, "input_0")
+                assert dumped.tolist()[: len(steps)] == list(range(len(steps)))
+            self.resume(steps)
+            states += 1
+        return states
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_every_kill(tmp_path, name):
+    assert Run(tmp_path, SCENARIOS[name]).check_every_kill() > 8
+
+
+def test_every_kill_on_a_file_that_ams_wrote(tmp_path, shared):
+    def prepare(folder):
+        return shutil.copyfile(shared / "ams/f64_0.h5", folder / "ideal_gas_0.h5")
+
+    assert Run(tmp_path, Scenario((5, 600), prepare, (2, 2)), "ideal_gas").check_every_kill() > 20
+
+
+@pytest.mark.parametrize("name", ["second level", "rollback", "like AMS"])
+def test_h5py_can_append_after_every_kill(tmp_path, name):
+    run = Run(tmp_path, SCENARIOS[name])
+    for done, _, image in kill_states(run.before, run.log):
+        steps = run.judge(image, run.allowed(done), may_tear=False)
+        append_like_ams(run.path, len(steps), len(steps) + 70, run.scenario.widths)
+        run.resume(steps + [-1] * 70)
+
+
+@pytest.mark.parametrize("name", ["second level", "40 columns", "wide rollback"])
+def test_a_second_crash_during_recovery(tmp_path, name):
+    run = Run(tmp_path, SCENARIOS[name])
+    states = list(kill_states(run.before, run.log))
+    # Where recovery has work to do: torn commits, and trees with a sibling link half made.
+    needy = []
+    for done, _, image in states:
+        steps = run.judge(image, run.allowed(done), may_tear=True)
+        with logging() as log, Recorder(run.folder, "gas") as rec:
+            opening = len(log)
+            run.append(rec, 1, 500)
+        if opening or any(entry[0] == "write" and len(entry[2]) == 56 for entry in log):
+            needy.append((image, steps, log))
+    assert needy
+    for image, steps, log in random.Random(0).sample(needy, min(2, len(needy))):
+        longer = [commit for _, commit in run.commits if len(commit) > len(steps)]
+        for index, (_, _, again) in enumerate(kill_states(image, log)):
+            left = run.judge(again, [steps, [*steps, 500], *longer], may_tear=run.scenario.wide)
+            assert left in (steps, [*steps, 500])
+            if index % 4 == 0:
+                run.resume(left)
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_power_loss_with_fsync(tmp_path, name):
+    run = Run(tmp_path, SCENARIOS[name], fsync=True)
+    for done, image in power_loss_states(run.before, run.log, random.Random(name), 3):
+        run.resume(run.judge(image, run.allowed(done), may_tear=True))
+
+
+def test_a_new_file_and_its_directories_are_synced(tmp_path, engine):
+    with logging() as log:
+        record(tmp_path / "a" / "b", 1, fsync=True, engine=engine)
+    kinds = [entry[0] for entry in log]
+    assert kinds[:2] == ["sync directory"] * 2
+    link = kinds.index("link")
+    assert kinds[link - 1 : link + 2] == ["sync", "link", "sync directory"]
+
+
+def test_the_harness_catches_extents_written_before_links(tmp_path, monkeypatch):
+    link, commit, held = DirectEngine._link, DirectEngine._commit, []
+    monkeypatch.setattr(DirectEngine, "_link", lambda self, plan: held.append(plan))
+    monkeypatch.setattr(
+        DirectEngine,
+        "_commit",
+        lambda self, lengths: (commit(self, lengths), link(self, held.pop())),
+    )
+    run = Run(tmp_path, SCENARIOS["creation"])
+    monkeypatch.undo()
+    assert_holds(tmp_path / "gas_0.h5", 14)  # without a crash, the order makes no difference
+    with pytest.raises(AssertionError):
+        run.check_every_kill()
+
+
+def test_the_harness_catches_a_missing_sync(tmp_path, monkeypatch):
+    monkeypatch.setattr(DirectEngine, "_barrier", lambda self: None)
+    run = Run(tmp_path, SCENARIOS["second level"], fsync=True)
+    with pytest.raises((AssertionError, OSError, RuntimeError)):
+        for done, image in power_loss_states(run.before, run.log, random.Random(0), 20):
+            run.judge(image, run.allowed(done), may_tear=True)

@@ -1,0 +1,164 @@
+"""Exceptions and signal handlers, at every line."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from support import assert_holds, contents, python, rows, run, steps_in
+
+import amsrecord
+from amsrecord import Recorder
+
+PACKAGE = os.path.dirname(amsrecord.__file__)
+
+
+def at_line(nth, intrusion, call):
+    """Run `call`, with `intrusion` at the n-th new line of the package. Tells if it got there."""
+    seen = set()
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.startswith(PACKAGE) or frame.f_code.co_name == "__del__":
+            return None
+        place = (frame.f_code, frame.f_lineno, frame.f_back.f_lineno)
+        if event == "line" and place not in seen:
+            seen.add(place)
+            if len(seen) == nth + 1:
+                intrusion()
+        return trace
+
+    sys.settrace(trace)
+    try:
+        call()
+    finally:
+        sys.settrace(None)
+    return len(seen) > nth
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("interval", [0, None])
+def test_keyboard_interrupt_at_every_line(tmp_path, engine, interval, first):
+    start = 0 if first else 3
+    stride = 5 if first else 1  # creation is slow to repeat; the two intervals take turns in it
+    for nth in itertools.count(2 * (first and interval is None), stride):
+        rec = Recorder(
+            tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=interval, engine=engine
+        )
+        rec.append(*rows(0, start), step=0)
+
+        def work(rec=rec):
+            inputs, outputs = rows(start, 9)
+            rec.append(list(inputs.T), list(outputs.T), step=1)
+            rec.flush()
+
+        try:
+            reached = at_line(nth, interrupt, work)
+            assert not reached, "the interrupt was swallowed"
+        except KeyboardInterrupt:
+            reached = True
+        kept = rec.rows
+        assert (kept, rec.last_step) in ((start, 0), (9, 1))
+        rec.append(*rows(kept, 12), step=2)
+        rec.close()
+        steps = steps_in(assert_holds(rec.path, 12)).tolist()
+        assert steps == [0] * start + [1] * (kept - start) + [2] * (12 - kept)
+        if not reached:
+            break
+    assert nth > 50
+
+
+@pytest.mark.parametrize("method", ["flush", "close", "close and exit"])
+def test_a_handler_at_every_line(tmp_path, method):
+    for nth in itertools.count():
+        rec = Recorder(tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=None)
+        rec.append(*rows(0, 3), step=0)
+
+        def handler(rec=rec):
+            assert rec.committed_rows <= rec.rows
+            getattr(rec, method.split()[0])()
+            if "exit" in method:
+                sys.exit(1)
+
+        def work(rec=rec):
+            rec.append(*rows(3, 9), step=1)
+            rec.flush()
+
+        try:
+            reached = at_line(nth, handler, work)
+        except SystemExit:
+            reached = True
+        except ValueError as error:  # the handler came just before the append
+            assert "closed" in str(error)
+            reached = True
+        if not reached:
+            break
+        assert rec.committed_rows == rec.rows in ((9,) if method == "flush" else (3, 9))
+        assert steps_in(assert_holds(rec.path, rec.rows)).tolist() == [0] * 3 + [1] * (rec.rows - 3)
+        if method != "flush":
+            Recorder(rec.path.parent, "gas").close()  # it is unlocked
+        rec.close()
+    assert nth > 50
+
+
+def test_a_handler_cannot_append_in_the_middle_of_a_call(tmp_path, monkeypatch):
+    with Recorder(tmp_path, "gas") as rec:
+        rec.append(*rows(0, 3))
+        with monkeypatch.context() as patch, pytest.raises(ValueError, match="signal handler"):
+            patch.setattr(os, "pwrite", lambda *_: rec.append(*rows(3, 4)))
+            rec.flush()
+    assert_holds(rec.path, 3)
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_real_signals(tmp_path, options, number):
+    source = f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rec = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=0, chunk_rows=16, **{options})
+        rec.append(*rows(0, 10))
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        signal.signal(signal.SIGTERM, lambda *_: (rec.close(), sys.exit()))
+        try:
+            print(flush=True)
+            while True:
+                rec.append(*rows(rec.rows, rec.rows + 10))
+        except KeyboardInterrupt:
+            pass
+        finally:
+            print(rec.rows)
+    """
+    for index, delay in enumerate([0.011, 0.023, 0.037]):
+        folder = tmp_path / str(index)
+        with subprocess.Popen(python(source, folder), stdout=subprocess.PIPE, text=True) as child:
+            child.stdout.readline()
+            time.sleep(delay)
+            child.send_signal(number)
+            count = int(child.communicate(timeout=60)[0])
+        assert child.returncode == 0
+        assert_holds(folder / "gas_0.h5", count)
+
+
+def test_an_exception_that_leaves_the_block_commits(tmp_path, engine):
+    with pytest.raises(ZeroDivisionError), Recorder(tmp_path, "gas", engine=engine) as rec:
+        rec.append(*rows(0, 3))
+        raise ZeroDivisionError
+    assert_holds(rec.path, 3)
+
+
+@pytest.mark.parametrize("ending", ["", "del rec; os._exit(0)", "raise SystemExit"])
+def test_a_recorder_that_is_never_closed_commits(tmp_path, engine, ending):
+    source = f"""
+        rec = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=None, engine={engine!r})
+        rec.append(*rows(0, 3))
+        {ending}
+    """
+    assert run(python(source, tmp_path)).stderr == ""
+    assert len(contents(tmp_path / "gas_0.h5")["input_0"]) == 3
