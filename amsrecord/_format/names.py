@@ -25,6 +25,7 @@ WHOLE_SIDES = {
 VERSION, FILE_ID, RANK = "amsrecord_format", "amsrecord_id", "rank"
 NAMES = {INPUTS: "input_names", OUTPUTS: "output_names"}
 UNITS = {INPUTS: "input_units", OUTPUTS: "output_units"}
+UNWRITTEN = "amsrecord_unwritten_"  # followed by a column's dataset
 RESERVED_ATTRIBUTES = (VERSION, FILE_ID, RANK, *NAMES.values(), *UNITS.values())
 
 _STEMS = {INPUTS: "input_", OUTPUTS: "output_"}

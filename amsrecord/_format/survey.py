@@ -1,7 +1,7 @@
 """One look at a file: its layout, labels and arrays, and how many whole rows it has."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,11 +29,14 @@ class StoredArray(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    layout: str  # "columns", "packed", "tensors", "plain", or "empty" if there are no fields
+    # "columns", "packed", "tensors" or "plain". Without fields: "empty", or "auxiliary" for
+    # saved statistics and repair's side files.
+    layout: str
     labels: Labels
     file_id: str | None
     fields: dict[str, tuple[str, ...]]  # the datasets of each field
     arrays: dict[str, StoredArray]  # those, and what is under /amsrecord
+    attributes: Collection[str] = ()  # the keys at the root
     torn: bool = False  # uneven only because a commit of ours was cut short
 
     @property
@@ -71,9 +74,10 @@ def survey_open(raw: RawFile, file: h5py.File, fields: Sequence[str] | None = No
     # Read last: while a commit lands, these then cover at least the rows seen above.
     arrays.update(surveyor.own_arrays())
     _check_shapes(raw.path, layout, found, arrays)
-    file_id = surveyor.attribute(names.FILE_ID)
+    stored_id = surveyor.attribute(names.FILE_ID)
+    file_id = stored_id if isinstance(stored_id, str) else None
     labels = surveyor.labels(layout, found, arrays)
-    result = Survey(layout, labels, file_id if isinstance(file_id, str) else None, found, arrays)
+    result = Survey(layout, labels, file_id, found, arrays, surveyor.keys)
     if result.ragged and (trailer := read_trailer(raw)):
         torn = set(result.lengths.values()) == {trailer.low, trailer.high}
         return dataclasses.replace(result, torn=torn)
@@ -84,7 +88,7 @@ class _Surveyor:
     def __init__(self, raw: RawFile, file: h5py.File):
         self._raw, self._file, self._path = raw, file, raw.path
         self._root = file["/"]
-        self._keys = set(self._root.attrs)
+        self.keys = set(self._root.attrs)
         self._check_version()
         self._members = access.members(self._root)
         self._addresses = dict(self._members)
@@ -95,7 +99,7 @@ class _Surveyor:
             self._obstacle = obstacle.with_traceback(None)
 
     def attribute(self, key: str) -> Any:
-        if key not in self._keys:
+        if key not in self.keys:
             return None
         return values.read_attribute(self._root, key, f"{self._path}: attribute {key!r}")
 
@@ -116,7 +120,7 @@ class _Surveyor:
                     self._check_columns(found)
                 return layout, found
         if not self._members.keys() - {names.DOMAIN, names.GROUP}:
-            return "empty", {}
+            return "auxiliary" if names.GROUP in self._members else "empty", {}
         if fields is None:
             fields = [name for name in self._members if self._is_field(name)]
             if not fields:
@@ -186,13 +190,13 @@ class _Surveyor:
     ) -> Labels:
         rank = None
         texts: tuple[dict[str, tuple[str, ...]], ...] = ({}, {})
-        if names.VERSION in self._keys:  # in other files, these keys may mean anything
+        if names.VERSION in self.keys:  # in other files, these keys may mean anything
             rank = self.attribute(names.RANK)
-            for side in names.SIDES if layout not in ("plain", "empty") else ():
+            for side in names.SIDES if fields and layout != "plain" else ():
                 row_shape = arrays[fields[side][0]].shape[1:]
                 width = len(fields[side]) * int(np.prod(row_shape))
                 for found, keys in zip(texts, (names.NAMES, names.UNITS)):
-                    if keys[side] in self._keys:
+                    if keys[side] in self.keys:
                         found[side] = self._texts(keys[side], width)
         return Labels(self._domain(), rank if type(rank) is int else None, texts[0], texts[1])
 

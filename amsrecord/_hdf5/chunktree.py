@@ -139,3 +139,24 @@ def check_siblings(source: Source, levels: list[list[Node]], rank: int, fanout: 
             orphan = read_node(source, rights[-1], rank, fanout)
             if orphan.left != addresses[-1]:
                 raise Damaged("a chunk tree's sibling links are wrong")
+
+
+def find_chunk(source: Source, header: Header, fanout: int, row: int) -> int:
+    """The address of the chunk that starts at `row`, by one descent."""
+    address, above = header.root, 256
+    while address != UNDEFINED:
+        node = read_node(source, address, len(header.shape), fanout)
+        index = int(node.entries["row"].searchsorted(np.uint64(row), "right")) - 1
+        if node.level >= above:
+            raise Damaged("a chunk tree's levels are out of order")
+        if index < 0:
+            break
+        size, mask, start, _, address = node.entries[index].item()
+        if node.level == 0:
+            if start != row:
+                break
+            if mask or size != header.chunk_rows * header.row_bytes:
+                raise Damaged("a chunk tree lists impossible chunks")
+            return int(address)
+        above = node.level
+    raise Holes("some of its chunks were never written")

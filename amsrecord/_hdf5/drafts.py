@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from amsrecord._hdf5.locks import WriterFile
-from amsrecord._hdf5.rawfile import reporting
+from amsrecord._hdf5.rawfile import RawFile, reporting
 from amsrecord.errors import MissingFileError
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
@@ -25,31 +25,17 @@ class Draft:
     def __init__(self, path: Path, *, sole_writer: bool = False):
         self._path = path
         # A sole writer uses one fixed name, and so clears what a killed one left.
-        self.name = hidden(path, "tmp" if sole_writer else f"{secrets.token_hex(4)}.tmp")
+        self.name = hidden(path, "tmp") if sole_writer else _unique_name(path)
         self.remove_name()
         self.file = WriterFile(self.name, os.O_CREAT | os.O_EXCL, known_as=path)
 
     def publish(self, *, replace: bool, sync: bool) -> None:
         if sync:
             self.file.sync()
-        with reporting("create the file", self._path):
-            if replace:
-                os.replace(self.name, self._path)
-            else:
-                self._link()
+        _put_in_place(self.name, self._path, replace)
         self.remove_name()
         if sync:
             sync_directory(self._path.parent)
-
-    def _link(self) -> None:
-        try:
-            os.link(self.name, self._path)  # unlike a rename, this never overwrites
-        except OSError as error:
-            if error.errno not in _NO_HARD_LINKS:
-                raise
-            if os.path.lexists(self._path):
-                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
-            os.rename(self.name, self._path)
 
     def remove_name(self) -> None:
         with contextlib.suppress(OSError):
@@ -66,6 +52,40 @@ def drafting(path: Path, *, replace: bool, sole_writer: bool = False) -> Iterato
             draft.publish(replace=replace, sync=True)
     finally:
         draft.remove_name()
+
+
+@contextlib.contextmanager
+def drafting_path(path: Path, *, replace: bool) -> Iterator[Path]:
+    """The same for a writer that wants a name: yield one that does not exist yet."""
+    name = _unique_name(path)
+    try:
+        yield name
+        with RawFile(name, os.O_RDWR, known_as=path) as written:
+            written.sync()
+        _put_in_place(name, path, replace)
+        sync_directory(path.parent)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(name)
+
+
+def _unique_name(path: Path) -> Path:
+    return hidden(path, f"{secrets.token_hex(4)}.tmp")
+
+
+def _put_in_place(name: Path, path: Path, replace: bool) -> None:
+    with reporting("create the file", path):
+        if replace:
+            os.replace(name, path)
+            return
+        try:
+            os.link(name, path)  # unlike a rename, this never overwrites
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            if os.path.lexists(path):
+                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+            os.rename(name, path)
 
 
 def lock_if_present(path: Path) -> WriterFile | None:

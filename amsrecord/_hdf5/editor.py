@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import h5py
 
+from amsrecord._hdf5.locks import editing
 from amsrecord._hdf5.overlay import Overlay
 from amsrecord._hdf5.rawfile import PAGE, RawFile
 from amsrecord._hdf5.shield import shielded
@@ -60,7 +61,8 @@ class Editor:
                 self._file = None
             else:
                 file.flush()
-            self._apply(last)
+            with editing(self._raw):
+                self._apply(last)
         except BaseException:
             self._drop()
             raise

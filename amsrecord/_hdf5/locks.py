@@ -5,6 +5,7 @@ import errno
 import os
 import struct
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
 from amsrecord._hdf5.rawfile import RawFile
@@ -18,6 +19,7 @@ except ImportError:
 _NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524}  # 524: the kernel's ENOTSUPP
 _HELD = {errno.EAGAIN, errno.EACCES}
 _WRITER_BYTE = 2**62  # past any data, in case locks are mandatory
+_EDITING_BYTE = _WRITER_BYTE + 2
 
 _writers: "weakref.WeakSet[WriterFile]" = weakref.WeakSet()
 _unlocked_devices: set[int] = set()
@@ -100,8 +102,30 @@ class WriterFile(RawFile):
         super().close()
 
 
-def _byte(kind: int) -> bytes:
-    return struct.pack("hhqqi4x", kind, os.SEEK_SET, _WRITER_BYTE, 1, 0)
+@contextlib.contextmanager
+def editing(raw: RawFile) -> Iterator[None]:
+    """Show readers that the file is inconsistent for a moment. They look, but never lock."""
+    _try_editing_byte(raw, "F_OFD_SETLK", "F_WRLCK")
+    try:
+        yield
+    finally:
+        _try_editing_byte(raw, "F_OFD_SETLK", "F_UNLCK")
+
+
+def is_being_edited(raw: RawFile) -> bool:
+    found = _try_editing_byte(raw, "F_OFD_GETLK", "F_RDLCK")
+    return found is not None and struct.unpack_from("h", found)[0] != fcntl.F_UNLCK
+
+
+def _try_editing_byte(raw: RawFile, command: str, kind: str) -> bytes | None:
+    with contextlib.suppress(OSError, AttributeError):  # where there are no such locks
+        lock = _byte(getattr(fcntl, kind), _EDITING_BYTE)
+        return fcntl.fcntl(raw.fd, getattr(fcntl, command), lock)
+    return None
+
+
+def _byte(kind: int, address: int = _WRITER_BYTE) -> bytes:
+    return struct.pack("hhqqi4x", kind, os.SEEK_SET, address, 1, 0)
 
 
 def _drop_in_child() -> None:

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from amsrecord._format import names
 from amsrecord._format.schema import ArraySpec, Labels
 from amsrecord._format.steps import START, STEP
 from amsrecord._format.survey import Survey, survey
+from amsrecord._format.unwritten import late_columns
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.drafts import Draft
 from amsrecord._hdf5.editor import Editor
@@ -95,8 +97,16 @@ class RankFile:
         if self._engine is None:
             self._create(labels, arrays)
         else:
+            labels = dataclasses.replace(labels, attrs={**labels.attrs, **self._unwritten_marks()})
             self._change(lambda engine: engine.extend(labels, arrays, self.history.lengths))
         self._claim.drop_placeholder()
+
+    def _unwritten_marks(self) -> dict[str, Array]:
+        """New headers would erase the evidence that a column was added late, so it is noted."""
+        assert self.raw is not None
+        with access.reading(self.raw) as file:
+            late = late_columns(self.raw, file, self.survey)
+        return {names.UNWRITTEN + name: np.array(rows) for name, rows in late.items()}
 
     def _create(self, labels: Labels, arrays: Mapping[str, ArraySpec]) -> None:
         # A file without columns holds nothing but attributes, which the new one takes over.

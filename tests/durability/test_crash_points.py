@@ -19,6 +19,7 @@ from support import (
     write_like_ams,
 )
 
+import amsrecord
 from amsrecord import Recorder
 from amsrecord._record.direct.engine import DirectEngine
 
@@ -116,11 +117,13 @@ class Run:
         assert len(lengths) == 1 or may_tear
         steps = steps_in(stored)[: min(lengths)].tolist()
         assert steps in allowed
-        self.judge_further(min(lengths), steps)
+        self.judge_our_reader(steps)
         return steps
 
-    def judge_further(self, count, steps):
-        pass
+    def judge_our_reader(self, steps):
+        data = amsrecord.open(self.path)  # any warning is an error
+        assert data.read()["inputs"][:, 0].tolist() == list(range(len(steps)))
+        assert not steps or data.locate(-1).step == steps[-1]
 
     def resume(self, steps):
         with Recorder(

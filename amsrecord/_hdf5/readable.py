@@ -1,0 +1,63 @@
+"""A dataset that is safe to read: its filters are there, and so are a virtual one's sources."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+
+from amsrecord._hdf5 import access
+from amsrecord._hdf5.filters import require_filters
+from amsrecord._hdf5.rawfile import RawFile
+from amsrecord.errors import DataError, Error, warn
+
+_DEEPEST = 4
+
+
+@contextlib.contextmanager
+def readable(file: h5py.File, name: str, path: Path) -> Iterator[h5py.Dataset]:
+    dataset = _checked(file, name, path, 0)
+    if not dataset.is_virtual:
+        yield dataset
+        return
+    # Through a file object, HDF5 cannot open the sources. Another driver than the default
+    # keeps these handles apart from the user's own.
+    with h5py.File(path, "r", driver="stdio", locking=False) as by_name:
+        yield by_name[name]
+
+
+def _checked(file: h5py.File, name: str, path: Path, depth: int) -> h5py.Dataset:
+    dataset = access.lookup_dataset(file, name, path)
+    require_filters(dataset, f"{path}: {name!r}")
+    if dataset.is_virtual:
+        _check_sources(dataset, f"{path}: the virtual dataset {name!r}", path, depth)
+    return dataset
+
+
+def _check_sources(dataset: h5py.Dataset, what: str, path: Path, depth: int) -> None:
+    if depth >= _DEEPEST:
+        raise DataError(f"{what} is nested too deeply, or refers to itself")
+    mapped = 0
+    for target, file_name, name, selection in dataset.virtual_sources():
+        source = path if file_name == "." else path.parent / file_name
+        try:
+            if not source.resolve().is_relative_to(path.resolve().parent):
+                raise DataError("sources outside the file's own directory are not followed")
+            with RawFile(source) as raw, access.reading(raw) as file:
+                found = _checked(file, name, source, depth + 1)
+                if not _covers(found, selection, target.get_select_npoints()):
+                    raise DataError(f"it has only the shape {found.shape}")
+        except Error as error:
+            raise DataError(
+                f"{what} cannot use its source {name!r} in {file_name!r}, which would read as "
+                f"zeros: {error}"
+            ) from None
+        mapped += target.get_select_npoints()
+    if mapped < dataset.size:
+        warn(f"{what} has parts without a source. They were never written, and read as fill values")
+
+
+def _covers(source: h5py.Dataset, selection: h5py.h5s.SpaceID, points: int) -> bool:
+    if selection.get_select_type() != h5py.h5s.SEL_HYPERSLABS:
+        return bool(source.size >= points)
+    return all(last < size for last, size in zip(selection.get_select_bounds()[1], source.shape))

@@ -1,0 +1,154 @@
+"""Which rows `select` and `split` keep: each a pure function of a row's file, place and step."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from amsrecord import _checks
+from amsrecord._checks import Array
+from amsrecord._format import names
+from amsrecord._format.steps import NO_STEP, START, STEP, STOP
+from amsrecord._read.part import Part
+from amsrecord._read.reader import PartReader
+from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError
+
+_LARGEST = 2**63 - 2
+
+
+class Filter:
+    """A test of whole files, or else of their rows."""
+
+    def keeps_file(self, part: Part) -> bool | None:
+        """None where it depends on the row."""
+        return None
+
+    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+        """`kept` tells which rows earlier filters have left."""
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True)
+class Numbers:
+    """A set of integers, which may be an open-ended range."""
+
+    members: range | tuple[int, ...]
+
+    @classmethod
+    def parse(cls, name: str, given: Any, lowest: int) -> "Numbers":
+        if isinstance(given, slice):
+            bounds = (given.start or 0, _LARGEST if given.stop is None else given.stop)
+            start, stop = (_checks.integer(f"the slice of {name}", bound) for bound in bounds)
+            stride = 1 if given.step is None else _checks.integer("a slice's step", given.step, 1)
+            return cls(range(start, stop, stride))
+        if isinstance(given, range):
+            return cls(given if given.step > 0 else given[::-1])
+        if isinstance(given, str):
+            raise ArgumentTypeError(f"{name} must be a number, a range or a list, not {given!r}")
+        items = given if isinstance(given, Iterable) else [given]
+        return cls(tuple(sorted({_checks.integer(name, item, lowest) for item in items})))
+
+    def holds(self, values: Array) -> Array:
+        if isinstance(self.members, tuple):
+            return np.isin(values, np.array(self.members, np.int64))
+        start, stop, stride = self.members.start, self.members.stop, self.members.step
+        inside = (values >= start) & (values < min(stop, _LARGEST + 1))
+        return np.asarray(inside & ((values - start) % stride == 0))
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranks(Filter):
+    ranks: Numbers
+
+    def keeps_file(self, part: Part) -> bool:
+        if part.rank is None:
+            raise DataError(f"{part.path} has no rank, in its name or in it: open files by name")
+        return part.rank in self.ranks.members
+
+
+@dataclasses.dataclass(frozen=True)
+class Steps(Filter):
+    steps: Numbers
+
+    def keeps_file(self, part: Part) -> bool | None:
+        return None if part.has_steps else NO_STEP in self.steps.members
+
+    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+        return _by_step(reader, rows, self.steps.holds)
+
+
+@dataclasses.dataclass(frozen=True)
+class ComputedBy(Filter):
+    surrogate: bool
+
+    def keeps_file(self, part: Part) -> bool | None:
+        return None if names.PREDICATE in part.fields else not self.surrogate
+
+    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+        return np.asarray(reader.predicate(rows) == self.surrogate)
+
+
+@dataclasses.dataclass(frozen=True)
+class Split(Filter):
+    """One side of a split. Which side a row is on must never change between releases."""
+
+    fraction: float
+    by: str
+    seed: int
+    depth: int  # of earlier splits, so that a second one with the same seed is independent
+    held_out: bool
+
+    def keeps_file(self, part: Part) -> bool | None:
+        if self.by != "file":
+            return None
+        prefix, rank = names.parse_file_name(part.path.name)
+        return bool(self._side(np.array([rank or 0]), prefix)[0])
+
+    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+        if self.by == "row":
+            return self._side(np.arange(rows.start, rows.stop), reader.part.path.name)
+
+        mask = _by_step(
+            reader,
+            rows,
+            lambda steps: np.where(steps < 0, -1, self._side(steps, "")).astype(np.int8),
+        )
+        if (mask[kept] < 0).any():
+            raise ArgumentError(
+                f"{reader.part.path} has rows without a step, so it cannot be split by step. "
+                "Split by 'file' or 'row', or first select(steps=slice(0, None))"
+            )
+        return np.asarray(mask > 0)
+
+    def _side(self, keys: Array, family: str) -> Array:
+        """Each key is held out with chance `fraction`, and of consecutive keys, just that share.
+
+        Keys fall in groups of about 1 / fraction, within which they take turns from a random start.
+        """
+        salt = f"{self.seed} {self.depth} {self.by} {family}".encode("utf-8", "surrogateescape")
+        base = np.uint64(int.from_bytes(hashlib.sha256(salt).digest()[:8], "little"))
+        size = np.uint64(min(round(1 / min(self.fraction, 1 - self.fraction)), 2**32))
+        groups, places = np.divmod(keys.astype(np.uint64), size)
+        noise = _mix(groups + base)
+        turn = (places + (noise >> np.uint64(32))) % size
+        jitter = (noise & np.uint64(2**32 - 1)) / 2**32
+        return np.asarray(((turn + jitter) / size < self.fraction) == self.held_out)
+
+
+def _mix(values: Array) -> Array:
+    """SplitMix64's finaliser."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(values ^ (values >> np.uint64(31)))
+
+
+def _by_step(reader: PartReader, rows: range, keeps: Callable[[Array], Array]) -> Array:
+    entries = reader.entries(rows.start, rows.stop)
+    # Entries alternate with the gaps around them, which are mostly empty.
+    edges = np.concatenate([[rows.start], entries[:, [START, STOP]].ravel(), [rows.stop]])
+    lengths = np.diff(edges)
+    steps = np.full(len(lengths), NO_STEP)
+    steps[1::2] = entries[:, STEP]
+    return np.repeat(keeps(steps), lengths)

@@ -1,0 +1,153 @@
+"""From what a user names (files, directories, globs, lists) to HDF5 files."""
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from amsrecord import _checks
+from amsrecord._hdf5.access import is_hdf5
+from amsrecord._hdf5.rawfile import RawFile, reporting
+from amsrecord.errors import ArgumentTypeError, DataError, FileError, MissingFileError, warn
+
+Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
+
+# Files with these suffixes are reported if they are not HDF5; others are passed over.
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+_LARGEST_LIST = 2**26
+_QUOTES = ('""', "''", "“”")
+
+
+class Sources:
+    """What was named, pinned to the working directory of that moment."""
+
+    def __init__(self, source: Source):
+        items: list[Any]
+        if isinstance(source, str | bytes | os.PathLike):
+            items = [source]
+        elif isinstance(source, Iterable):
+            items = list(source)
+        else:
+            raise ArgumentTypeError(
+                f"source must be a file, a directory, a glob or a list of these, not {source!r}"
+            )
+        self._cwd = Path.cwd()
+        self._paths = [_checks.path("source", item) for item in items]
+        if isinstance(source, set | frozenset):
+            self._paths.sort(key=natural_key)
+
+    def files(self, *, skip_missing: bool = False) -> list[Path]:
+        found = [file for path in self._paths for file in self._expand(path, skip_missing)]
+        if not found:
+            named = _checks.listing(map(str, self._paths))
+            raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
+        return found
+
+    def _expand(self, path: Path, skip_missing: bool) -> list[Path]:
+        if os.path.isdir(path):
+            with reporting("list the directory", path):
+                return _hdf5_among(file for file in path.iterdir() if file.name[0] != ".")
+        if os.path.lexists(path):
+            return [path] if _is_data(path) else list(self._listed(path, skip_missing))
+        # The working directory's own name is no pattern.
+        base = self._cwd if path.is_relative_to(self._cwd) else Path(path.anchor)
+        pattern = str(path.relative_to(base))
+        matches = [base / match for match in glob.glob(pattern, root_dir=base, recursive=True)]
+        if not matches:
+            problem = "matches no file" if glob.escape(pattern) != pattern else "does not exist"
+            _missing(f"{path} {problem}: check the path", skip_missing)
+        if "**" not in pattern:
+            folders = [match for match in matches if match.is_dir()]
+            matches += [file for folder in folders for file in self._expand(folder, skip_missing)]
+        return _hdf5_among(matches)
+
+    def _listed(self, path: Path, skip_missing: bool) -> Iterator[Path]:
+        by_base_name = 0
+        for number, line in enumerate(_read_list(path).splitlines(), 1):
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            place = f"{path}, line {number}"
+            spellings = _spellings(line)
+            tried = [[folder / text for folder in (path.parent, self._cwd)] for text in spellings]
+            hits = next(filter(None, map(_existing, tried)), [])
+            if len(hits) > 1 and not hits[0].samefile(hits[1]):
+                raise DataError(
+                    f"{place}: {line.strip()!r} could be {hits[0]} or {hits[1]}. "
+                    "Use an absolute path, or run from another directory"
+                )
+            if not hits:
+                tried.append([path.parent / Path(spellings[-1]).name])
+                hits = _existing(tried[-1])
+                by_base_name += len(hits)
+            if not hits:
+                paths = dict.fromkeys(str(option) for options in tried for option in options)
+                _missing(
+                    f"{place}: cannot find the file {line.strip()!r}; tried {', '.join(paths)}. "
+                    "A list has one path on each line",
+                    skip_missing,
+                )
+            yield from hits[:1]
+        if by_base_name:
+            warn(
+                f"{path}: {by_base_name} listed paths do not exist, so the files of the same "
+                "base name beside the list are used"
+            )
+
+
+def natural_key(path: Path) -> tuple[list[Any], str]:
+    parts = re.split(r"([0-9]+)", str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
+
+
+def _hdf5_among(paths: Iterable[Path]) -> list[Path]:
+    def wanted(path: Path) -> bool:
+        if path.suffix.lower() in _HDF5_SUFFIXES:
+            return not path.is_dir()
+        try:
+            return path.is_file() and _is_data(path)
+        except FileError:
+            return False
+
+    return sorted(filter(wanted, paths), key=natural_key)
+
+
+def _is_data(path: Path) -> bool:
+    if path.suffix.lower() in _HDF5_SUFFIXES:
+        return True
+    with RawFile(path) as raw:
+        return is_hdf5(raw)
+
+
+def _existing(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def _missing(message: str, skip: bool) -> None:
+    if not skip:
+        raise MissingFileError(message)
+    warn(f"skipped: {message}")
+
+
+def _read_list(path: Path) -> str:
+    with RawFile(path) as raw:
+        data = raw.read(0, min(raw.size(), _LARGEST_LIST) + 1)
+    try:
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeError:
+        text = "\0"
+    if len(data) > _LARGEST_LIST or "\0" in text:
+        raise DataError(f"{path} is neither an HDF5 file nor a text list of files (up to 64 MiB)")
+    return text.replace("\ufeff", "").replace("\x1a", "")
+
+
+def _spellings(line: str) -> list[str]:
+    """The line as it stands, and then without what people add to a path."""
+    bare = re.sub(r"\s+#.*", "", line).strip().rstrip(",;").strip()
+    if bare[:1] + bare[-1:] in _QUOTES:
+        bare = bare[1:-1]
+    quoted = line.strip()[1:-1] if line.strip()[0] + line.strip()[-1] in _QUOTES else bare
+    options = [line.strip(), quoted, bare, bare.replace("\\", "/")]
+    return list(dict.fromkeys(os.path.expanduser(option) for option in options))

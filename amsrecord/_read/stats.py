@@ -1,0 +1,161 @@
+"""Statistics of a Dataset: using, saving and loading them."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from amsrecord import _checks
+from amsrecord._checks import Array, listing
+from amsrecord._format import names
+from amsrecord._hdf5.arrayfile import ArrayFile
+from amsrecord._hdf5.drafts import drafting_path
+from amsrecord.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    DataError,
+    Error,
+    ExistingFileError,
+    MissingNameError,
+)
+
+NOT_FEATURES = (names.PREDICATE, names.WEIGHT, names.MASK)
+
+_GROUP = f"{names.GROUP}/stats"  # a reader passes over a file that has only this
+_VERSION = 1
+_ARRAYS = ("count", "mean", "std", "min", "max", "nan", "inf")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class FieldStats:
+    """Arrays in the shape of one row. The first five are over the finite values.
+
+    `std` divides by `count`. Where a column has no finite value, its statistics are NaN.
+    """
+
+    count: Array
+    mean: Array
+    std: Array
+    min: Array
+    max: Array
+    nan: Array
+    inf: Array
+    names: tuple[str, ...]  # of the columns of inputs and outputs
+    is_feature: bool  # whether `normalize` changes it
+
+    @property
+    def nonfinite(self) -> Array:
+        return np.asarray(self.nan + self.inf)
+
+
+class Stats(Mapping[str, FieldStats]):
+    """Maps each numeric field to its statistics. `Dataset.stats()` and `Stats.load()` make one."""
+
+    def __init__(self, fields: Mapping[str, FieldStats]):
+        self._fields = dict(fields)
+        # A constant column is only shifted.
+        self._affine = {
+            name: (np.nan_to_num(field.mean), np.where(field.std > 0, field.std, 1.0))
+            for name, field in fields.items()
+            if field.is_feature
+        }
+
+    def __getitem__(self, field: str) -> FieldStats:
+        if field not in self._fields:
+            raise MissingNameError(f"no statistics of {field!r}; there are {listing(self._fields)}")
+        return self._fields[field]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"<Stats of {listing(self._fields)}>"
+
+    def normalize(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """A new batch, with each feature at mean 0 and spread 1. It takes arrays or tensors."""
+        return self._apply(batch, inverse=False)
+
+    def denormalize(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """The inverse of `normalize`, as for `{"outputs": prediction}`."""
+        return self._apply(batch, inverse=True)
+
+    def _apply(self, batch: Mapping[str, Any], *, inverse: bool) -> dict[str, Any]:
+        if not isinstance(batch, Mapping):
+            raise ArgumentTypeError("a batch maps fields to arrays, as in {'outputs': values}")
+        result = dict(batch)
+        for name, given in batch.items():
+            is_tensor = hasattr(given, "is_floating_point")
+            values: Any = given if is_tensor else np.asarray(given)
+            is_float = values.is_floating_point() if is_tensor else values.dtype.kind == "f"
+            if name in NOT_FEATURES or not is_float or not self[name].is_feature:
+                continue
+            mean, scale = self._affine[name]
+            if tuple(values.shape[max(0, values.ndim - mean.ndim) :]) != mean.shape:
+                raise ArgumentError(
+                    f"{name!r} has shape {tuple(values.shape)}, but the statistics are of rows "
+                    f"of shape {mean.shape}: compute them on the same columns"
+                )
+            # In float64, or a large mean would swallow a float32 column's spread.
+            if is_tensor:
+                wide = values.double()
+                mean, scale = wide.new_tensor(mean), wide.new_tensor(scale)
+            else:
+                wide = values.astype(np.float64, copy=False)
+            changed = wide * scale + mean if inverse else (wide - mean) / scale
+            result[name] = changed.to(values.dtype) if is_tensor else changed.astype(values.dtype)
+        return result
+
+    def save(self, path: _checks.PathLike) -> None:
+        """Write an HDF5 file. It replaces saved statistics, but no other file."""
+        target = _checks.path("path", path)
+        exists = os.path.lexists(target)
+        if exists and os.path.getsize(target) and not _holds_only_stats(target):
+            raise ExistingFileError(
+                f"{target} exists and is not saved statistics: choose another path"
+            )
+        with drafting_path(target, replace=exists) as draft, ArrayFile(draft, "x") as file:
+            file.create_group(_GROUP)
+            file.set_attr(_GROUP, "version", _VERSION)
+            for index, (name, field) in enumerate(self._fields.items()):
+                group = f"{_GROUP}/{index}"  # a field's name can hold anything
+                for key in _ARRAYS:
+                    file.write(f"{group}/{key}", getattr(field, key))
+                if field.names:
+                    file.write(f"{group}/names", list(field.names))
+                file.set_attr(group, "field", name)
+                file.set_attr(group, "is_feature", field.is_feature)
+
+    @classmethod
+    def load(cls, path: _checks.PathLike) -> "Stats":
+        with ArrayFile(path) as file:
+            if _GROUP not in file:
+                raise DataError(f"{path} holds no saved statistics: write some with Stats.save")
+            if (version := file.get_attr(_GROUP, "version")) != _VERSION:
+                raise DataError(
+                    f"{path} has statistics of version {version}, and this release reads up to "
+                    f"version {_VERSION}: upgrade amsrecord"
+                )
+            fields = {}
+            for index in range(len(file.names(_GROUP))):
+                group = f"{_GROUP}/{index}"
+                shape = file.shape(f"{group}/mean")
+                columns = file.read(f"{group}/names") if f"{group}/names" in file else []
+                fields[file.get_attr(group, "field")] = FieldStats(
+                    **{key: file.read(f"{group}/{key}", shape=shape) for key in _ARRAYS},
+                    names=tuple(np.atleast_1d(columns).tolist()),
+                    is_feature=file.get_attr(group, "is_feature"),
+                )
+        return cls(fields)
+
+
+def _holds_only_stats(path: _checks.PathLike) -> bool:
+    try:
+        with ArrayFile(path) as file:
+            return file.names() == [names.GROUP] and _GROUP in file
+    except Error:
+        return False
