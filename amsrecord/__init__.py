@@ -1,9 +1,13 @@
 """Record training data for surrogate models from a simulation, and read it back."""
 
+import importlib as _importlib
+from typing import Any as _Any
+
 from amsrecord._hdf5.arrayfile import ArrayFile
 from amsrecord._read.dataset import Dataset, open
 from amsrecord._read.stats import Stats
 from amsrecord._record.recorder import Recorder
+from amsrecord._train.loader import Loader
 from amsrecord.errors import AmsrecordWarning, DataError, Error, FileError, LockedError
 
 __version__ = "1.0.0"
@@ -15,8 +19,15 @@ __all__ = [
     "Dataset",
     "Error",
     "FileError",
+    "Loader",
     "LockedError",
     "Recorder",
     "Stats",
     "open",
 ]
+
+
+def __getattr__(name: str) -> _Any:
+    if name in ("torch", "plot"):  # loaded on first use, with the extras that they need
+        return _importlib.import_module(f"amsrecord.{name}")
+    raise AttributeError(f"module 'amsrecord' has no attribute {name!r}")

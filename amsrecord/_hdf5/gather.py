@@ -34,7 +34,7 @@ def gather(raw: RawFile, addresses: Array, size: int) -> bytes:
             with contextlib.suppress(OSError, ValueError):
                 data = _through_pipe(raw.fd, group, size)
         if len(data) != len(group) * size:
-            data = b"".join([raw.read(address, size) for address in group.tolist()])
+            data = raw.read_all(group.tolist(), [size] * len(group))
         pieces.append(data)
     return b"".join(pieces)
 

@@ -7,7 +7,8 @@ import functools
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,15 @@ class RawFile:
                 return os.pread(self.fd, size, address)
             os.lseek(self.fd, address, os.SEEK_SET)
             return os.read(self.fd, size)
+        except OSError as error:
+            raise file_error(error, "read", self.path) from None
+
+    def read_all(self, addresses: Iterable[int], sizes: Iterable[int]) -> bytes:
+        """Many ranges, one after the other."""
+        if not hasattr(os, "pread"):
+            return b"".join(map(self.read, addresses, sizes))
+        try:
+            return b"".join(map(os.pread, repeat(self.fd), sizes, addresses))
         except OSError as error:
             raise file_error(error, "read", self.path) from None
 

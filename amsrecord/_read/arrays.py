@@ -16,7 +16,6 @@ from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.structures import (
     UNDEFINED,
     Damaged,
-    read_exactly,
     read_header,
     read_superblock,
 )
@@ -36,6 +35,7 @@ class RawArray:
         self._row_bytes = header.row_bytes
         self._shape = (-1, *header.shape[1:])
         self._chunk_rows = header.chunk_rows or max(header.shape[0], 1)
+        self._layout = (header.dtype, self._row_bytes, self._chunk_rows)
         self._chunks: Array | None = None
         if header.root == UNDEFINED:
             raise Holes("it was never written")
@@ -60,14 +60,27 @@ class RawArray:
         return chunktree.find_chunk(raw, self._header, self._fanout, index * self._chunk_rows)
 
     def _span(self, raw: RawFile, start: int, stop: int) -> Array:
-        pieces = []
+        return self.spans_of(raw, [self], start, stop).reshape(self._shape)
+
+    def is_like(self, other: object) -> bool:
+        return isinstance(other, RawArray) and self._layout == other._layout
+
+    def spans_of(self, raw: RawFile, arrays: "list[RawArray]", start: int, stop: int) -> Array:
+        """The same rows of arrays that are like this one, one array after the other."""
+        pieces, sizes = [], []
         while start < stop:
             index, offset = divmod(start, self._chunk_rows)
             count = min(stop - start, self._chunk_rows - offset)
-            address = self._chunk(raw, index) + offset * self._row_bytes
-            pieces.append(read_exactly(raw, address, count * self._row_bytes))
+            pieces.append((index, offset * self._row_bytes))
+            sizes.append(count * self._row_bytes)
             start += count
-        return np.frombuffer(b"".join(pieces), self._header.dtype).reshape(self._shape)
+        addresses = [array._chunk(raw, index) + skip for array in arrays for index, skip in pieces]
+        return self._decode(raw.read_all(addresses, sizes * len(arrays)), sum(sizes) * len(arrays))
+
+    def _decode(self, data: bytes, size: int) -> Array:
+        if len(data) != size:
+            raise Damaged("its rows run past the end of the file")
+        return np.frombuffer(data, self._header.dtype)
 
     def _scattered(self, raw: RawFile, rows: Array) -> Array:
         indices, offsets = np.divmod(rows, self._chunk_rows)
@@ -77,9 +90,7 @@ class RawArray:
         else:
             chunks = self._chunks
         data = gather(raw, chunks[indices] + offsets * self._row_bytes, self._row_bytes)
-        if len(data) != len(rows) * self._row_bytes:
-            raise Damaged("its rows run past the end of the file")
-        return np.frombuffer(data, self._header.dtype).reshape(self._shape)
+        return self._decode(data, len(rows) * self._row_bytes).reshape(self._shape)
 
 
 class LibraryArray:

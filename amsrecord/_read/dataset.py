@@ -279,6 +279,24 @@ class Dataset:
         return "\n".join(lines) + ">"
 
 
+def table_of(data: Dataset) -> Table:
+    """For the rest of the package."""
+    if not isinstance(data, Dataset):
+        raise ArgumentTypeError(f"expected a Dataset, from amsrecord.open(), not {data!r}")
+    return data._table
+
+
+def require_labels(data: Dataset, user: str) -> None:
+    """A surrogate's predictions must not become training labels unasked."""
+    parts = [part for part in data._catalog.parts if part.layout != "plain"]
+    if data._selection.computed_by is None and any(names.PREDICATE in p.fields for p in parts):
+        raise ArgumentError(
+            f"this data has a predicate, so some outputs may be a surrogate's predictions. Before "
+            f"it goes to {user}, say which rows you mean: data.select(computed_by='physics'), "
+            "or 'surrogate' or 'any'"
+        )
+
+
 def _names(what: str, given: Any) -> tuple[str, ...]:
     items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     if not all(isinstance(item, str) for item in items):

@@ -67,7 +67,7 @@ class Part:
     verified: Stamp | None  # while the file has this stamp, the rows are known to be there
     map_chunks: bool = True
     reported_holes: bool = False
-    cache: dict[str, Any] = dataclasses.field(default_factory=dict)
+    cache: dict[str | tuple[str, ...], Any] = dataclasses.field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "cache": {}}

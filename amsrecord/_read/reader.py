@@ -2,7 +2,7 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import h5py
@@ -86,16 +86,28 @@ class PartReader:
             window = chunk_rows * max(1, 8 * window // chunk_rows)
         for start in range(0, len(rows), window):
             some, target = rows[start : start + window], out[start : start + window]
-            for index, name in enumerate(datasets):
-                found = self.read(name, some)
+            for index, found in enumerate(self._read_each(datasets, some)):
                 if columns is not None and not by_column:
                     found = found.reshape(len(found), -1)[:, columns]
                 if found.dtype != out.dtype:
-                    found = values.convert(found, out.dtype, f"{part.path}: {name!r}")
+                    found = values.convert(found, out.dtype, f"{part.path}: {datasets[index]!r}")
                 if by_column:
                     target[:, index] = found
                 else:
                     target[:] = found.reshape(target.shape)
+
+    def _read_each(self, datasets: tuple[str, ...], rows: Rows) -> Iterable[Array]:
+        """Columns that are stored alike, as is usual, are read together."""
+        cache = self.part.cache
+        if datasets not in cache and len(datasets) > 1:
+            arrays = [cache.get(name) for name in datasets]
+            if arrays[0] is not None and all(map(arrays[0].is_like, arrays)):
+                cache[datasets] = arrays
+        alike = cache.get(datasets)
+        if alike is None or not isinstance(rows, range):
+            return (self.read(name, rows) for name in datasets)
+        together: Array = alike[0].spans_of(self._raw, alike, rows.start, rows.stop)
+        return together.reshape(len(datasets), -1)
 
     def predicate(self, rows: Rows) -> Array:
         """A file without predicates holds only physics."""
@@ -174,7 +186,8 @@ def visit(part: Part, action: Callable[[PartReader], T]) -> T:
     if reader.holed and not part.reported_holes:
         part.reported_holes = True
         warn(
-            f"{part.path}: some rows of {sorted(reader.holed)} were never written, and read as zeros"
+            f"{part.path}: some rows of {sorted(reader.holed)} were never written, and "
+            "read as zeros"
         )
     return result
 

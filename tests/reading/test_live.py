@@ -35,7 +35,8 @@ def test_refresh_sees_new_commits_and_ranks_beside_the_users_own_handle(tmp_path
 def test_reading_while_commits_land(tmp_path, options):
     source = f"""
         import time
-        with amsrecord.Recorder(sys.argv[1], "gas", flush_interval=0, chunk_rows=16, **{options}) as rec:
+        options = dict(flush_interval=0, chunk_rows=16, **{options})
+        with amsrecord.Recorder(sys.argv[1], "gas", **options) as rec:
             for step in range(20_000):
                 rec.append(*rows(7 * step, 7 * step + 7, 20, 2), step=step)
                 print(flush=True) if step == 0 else time.sleep({0.02 if options else 0.0005})

@@ -1,0 +1,169 @@
+"""The rows at given positions of an epoch, read in bulk and handed out as copies."""
+
+import bisect
+import functools
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._read.table import Batch, Table
+from amsrecord._train.order import EpochOrder, Geometry
+
+_READ_AHEAD_BYTES = 2**22
+_SHORT_BLOCK = 512  # rows; shorter blocks are read together, as a list of rows
+
+
+class InOrder:
+    """`read_ahead` is for a reader that will want the following rows too."""
+
+    def __init__(self, table: Table, buffer_bytes: int, *, read_ahead: bool):
+        self._table = table
+        self._ahead = min(buffer_bytes, _READ_AHEAD_BYTES) // table.row_bytes if read_ahead else 0
+        self._held = range(0)
+        self._rows: Batch = {}
+
+    def pieces(self, epoch: int, start: int, stop: int) -> Iterator[Batch]:
+        if start not in self._held or stop > self._held.stop:
+            end = min(max(stop, start + self._ahead), self._table.rows)
+            self._rows, self._held = self._table.read(start, end), range(start, end)
+        part = slice(start - self._held.start, stop - self._held.start)
+        yield {name: values[part].copy() for name, values in self._rows.items()}
+
+    def close(self) -> None:
+        pass
+
+
+class _Round(NamedTuple):
+    first_lane: int
+    rows: Batch  # window after window
+    starts: Array  # where each lane's first row is,
+    strides: Array  # and how far its next one
+
+    def take(self, batch: int, lane: int, count: int, lanes: int) -> Batch:
+        own = slice((lane - self.first_lane) % lanes, (lane - self.first_lane) % lanes + count)
+        places = self.starts[own] + batch * self.strides[own]
+        return {name: values.take(places, 0) for name, values in self.rows.items()}
+
+
+class Shuffled:
+    """Holds one round of this rank's lanes, while a thread may read the next."""
+
+    def __init__(self, table: Table, geometry: Geometry, seed: int, lanes: range, repeat: bool):
+        self._table, self._geometry, self._seed = table, geometry, seed
+        self._lanes, self._repeat = lanes, repeat
+        self._order: tuple[int, EpochOrder] | None = None
+        self._held: tuple[tuple[int, int], _Round] | None = None
+        self._coming: tuple[tuple[int, int], Future[_Round], threading.Thread] | None = None
+        self._stopping = False
+        self._calls = 0
+        self._away = self._left = self._load_seconds = 0.0  # away: time spent between calls
+
+    def pieces(self, epoch: int, start: int, stop: int) -> Iterator[Batch]:
+        geometry = self._geometry
+        while start < stop:
+            batch, lane = divmod(start, geometry.batch)
+            round_, index = divmod(batch, geometry.round_batches)
+            count = min(stop - start, geometry.batch - lane)
+            yield self._round((epoch, round_)).take(index, lane, count, geometry.batch)
+            start += count
+
+    def _round(self, key: tuple[int, int]) -> _Round:
+        now = time.perf_counter()
+        self._calls, self._away = self._calls + 1, self._away + now - (self._left or now)
+        if self._held is None or self._held[0] != key:
+            self._held = None
+            if self._coming is not None and self._coming[0] == key:
+                self._held = key, self._coming[1].result()
+            self.close()
+            if self._held is None:
+                self._held = key, self._load(key)
+                self._load_seconds = time.perf_counter() - now
+        # Threads lose time in handing over the GIL, so there must be work to overlap with.
+        away_a_round = self._away / (self._calls + 4) * self._geometry.round_batches
+        if self._coming is None and away_a_round > self._load_seconds / 2:
+            self._start_next(*key)
+        self._left = time.perf_counter()
+        return self._held[1]
+
+    def _start_next(self, epoch: int, round_: int) -> None:
+        if round_ + 1 < self._geometry.rounds:
+            key = (epoch, round_ + 1)
+        elif self._repeat and self._geometry.rows > self._geometry.batch:
+            key = (epoch + 1, 0)
+        else:
+            return
+        future: Future[_Round] = Future()
+
+        def load() -> None:
+            try:
+                future.set_result(self._load(key))
+            except BaseException as error:
+                future.set_exception(error)
+
+        self._coming = key, future, threading.Thread(target=load, name="amsrecord-loader")
+        self._coming[2].start()
+
+    def close(self) -> None:
+        """End the thread, if there is one."""
+        if self._coming is not None:
+            self._stopping = True
+            thread = self._coming[2]
+            if thread.is_alive() and thread is not threading.current_thread():
+                thread.join()
+            self._coming, self._stopping = None, False
+
+    def _streams(self, epoch: int) -> list[int]:
+        """Those under this rank's lanes, which move when batches run across epochs."""
+        geometry = self._geometry
+        count = len(geometry.edges) - 1
+        first = (self._lanes.start - self._repeat * epoch * geometry.rows) % geometry.batch
+        wraps, last = divmod(first + len(self._lanes) - 1, geometry.batch)
+        low, high = (bisect.bisect_right(geometry.edges, lane) - 1 for lane in (first, last))
+        streams = range(low, high + wraps * count + 1)
+        return list(range(count)) if len(streams) >= count else [s % count for s in streams]
+
+    def _load(self, key: tuple[int, int]) -> _Round:
+        (epoch, round_), geometry, table = key, self._geometry, self._table
+        if self._order is None or self._order[0] != epoch:
+            self._order = epoch, EpochOrder(geometry, self._seed, epoch)
+        order, streams = self._order[1], self._streams(epoch)
+        widths = np.diff(geometry.edges)[streams]
+        firsts = np.cumsum(widths) - widths
+        rows = table.empty(geometry.round_batches * int(widths.sum()))
+        # Where one round needs every row, and no other is held, they are best read in order.
+        whole = geometry.rounds == 1 and widths.sum() == geometry.batch
+        whole = whole and (not self._repeat or table.rows * table.row_bytes < 4 * _READ_AHEAD_BYTES)
+        everything = table.read(0, table.rows) if whole else None
+        permutation = functools.cache(functools.partial(order.permutation, round_))
+        for stream, at in zip(streams, (firsts * geometry.round_batches).tolist()):
+            ranges = order.window(round_, stream)
+            if ranges and not self._stopping:
+                size = sum(stop - start for start, stop in ranges)
+                source, places = self._window(ranges, permutation(size), everything)
+                for name, values in source.items():
+                    values.take(places, 0, rows[name][at : at + size], "clip")  # unbuffered
+        starts = np.arange(widths.sum()) + np.repeat(firsts * (geometry.round_batches - 1), widths)
+        return _Round(geometry.edges[streams[0]], rows, starts, np.repeat(widths, widths))
+
+    def _window(
+        self, ranges: list[tuple[int, int]], permutation: Array, everything: Batch | None
+    ) -> tuple[Batch, Array]:
+        """Rows, and the order in which they make up the window."""
+        table = self._table
+        if everything is None and self._geometry.block >= _SHORT_BLOCK:
+            source, at = table.empty(len(permutation)), 0
+            for start, stop in ranges:
+                table.read_into(source, at, start, stop)
+                at += stop - start
+            return source, permutation
+        starts, stops = np.array(ranges, np.int64).T
+        places = np.repeat(stops - np.cumsum(stops - starts), stops - starts)
+        places += np.arange(len(places))
+        if everything is None:
+            return table.take(places), permutation
+        return everything, places[permutation]

@@ -1,0 +1,32 @@
+"""Which share of each global batch is this process's."""
+
+import sys
+from typing import Any
+
+from amsrecord import _checks, _ranks
+from amsrecord.errors import ArgumentError, ArgumentTypeError
+
+
+def resolve(shard: Any) -> tuple[int, int]:
+    """(rank, size). Without `shard`, nothing is guessed: the one process gets all rows."""
+    if shard is None:
+        return 0, 1
+    if isinstance(shard, tuple | list) and len(shard) == 2:
+        size = _checks.integer("the shard's size", shard[1], 1)
+        return _checks.integer("the shard's rank", shard[0], 0, size - 1), size
+    if isinstance(shard, str) and shard == "auto":
+        distributed = sys.modules.get("torch.distributed")
+        if distributed and distributed.is_available() and distributed.is_initialized():
+            return distributed.get_rank(), distributed.get_world_size()
+        place = _ranks.place()
+    elif hasattr(shard, "Get_rank"):
+        place = _ranks.place(shard)
+    else:
+        raise ArgumentTypeError(
+            f"shard must be (rank, size), a communicator or 'auto', not {shard!r}"
+        )
+    if place.size is None:
+        raise ArgumentError(
+            f"{place.source} gives the rank but not the size: pass shard=(rank, size)"
+        )
+    return resolve((place.rank, place.size))

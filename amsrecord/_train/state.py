@@ -1,0 +1,57 @@
+"""A Loader's saved state: small JSON that every later release must accept."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from amsrecord import _checks
+from amsrecord._hdf5.values import TEXT
+from amsrecord._read.table import Table
+from amsrecord.errors import ArgumentError, ArgumentTypeError
+
+VERSION = 1
+_SAMPLED_ROWS = 64
+_SAMPLED_BYTES = 2**22
+
+
+def fingerprint(table: Table) -> str:
+    """Of the rows in each file, the fields, and some rows' values. Paths play no part."""
+    fields = sorted((name, field.shape, field.dtype.name) for name, field in table.fields.items())
+    digest = hashlib.sha256(json.dumps([table.starts, fields]).encode())
+    count = min(table.rows, _SAMPLED_ROWS, max(2, _SAMPLED_BYTES // table.row_bytes))
+    places = [index * (table.rows - 1) // max(1, count - 1) for index in range(count)]
+    for _, values in sorted(table.take(np.array(places, np.int64)).items()):
+        if values.dtype == TEXT:
+            digest.update(json.dumps(values.tolist()).encode())
+        else:
+            digest.update(values.astype(values.dtype.newbyteorder("<")).tobytes())
+    return f"{table.rows} rows, {digest.hexdigest()[:16]}"
+
+
+def position(state: Any, settings: Mapping[str, Any], rows: int) -> tuple[int, int]:
+    """The epoch and the rows consumed, if `state` was saved with these settings."""
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise ArgumentTypeError(f"expected what Loader.state_dict() returned, not {state!r}")
+    if state["version"] != VERSION:
+        raise ArgumentError(
+            f"the state has version {state['version']!r}, and this release reads up to "
+            f"version {VERSION}: upgrade amsrecord"
+        )
+    differences = [
+        f"{key} is {state.get(key)!r} in the state, but {value!r} here"
+        for key, value in settings.items()
+        if state.get(key) != value
+    ]
+    if differences:
+        raise ArgumentError(
+            f"this state is from other data or settings: {'; '.join(differences)}. "
+            "Match them, or start a whole epoch with set_epoch()"
+        )
+    epoch = _checks.integer("the state's epoch", state.get("epoch"))
+    consumed = _checks.integer("the state's rows_consumed", state.get("rows_consumed"), 0, rows)
+    if not settings["repeat"] and consumed % settings["global_batch_size"] and consumed != rows:
+        raise ArgumentError(f"the state's rows_consumed, {consumed}, is not a number of batches")
+    return epoch, consumed
