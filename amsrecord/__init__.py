@@ -4,6 +4,11 @@ import importlib as _importlib
 from typing import Any as _Any
 
 from amsrecord._hdf5.arrayfile import ArrayFile
+from amsrecord._maintain.check import check
+from amsrecord._maintain.convert import convert
+from amsrecord._maintain.info import info
+from amsrecord._maintain.repair import repair, rollback
+from amsrecord._maintain.report import Finding, Report
 from amsrecord._read.dataset import Dataset, open
 from amsrecord._read.stats import Stats
 from amsrecord._record.recorder import Recorder
@@ -19,11 +24,18 @@ __all__ = [
     "Dataset",
     "Error",
     "FileError",
+    "Finding",
     "Loader",
     "LockedError",
     "Recorder",
+    "Report",
     "Stats",
+    "check",
+    "convert",
+    "info",
     "open",
+    "repair",
+    "rollback",
 ]
 
 

@@ -77,6 +77,11 @@ def listing(items: Iterable[Any], most: int = 12) -> str:
     return (", ".join(shown[:most]) or "none") + more
 
 
+def printable(text: object) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
 def extra(module: str, name: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -57,8 +57,10 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
             buffer_bytes=buffer_bytes,
         )
         for name, field in self._table.fields.items():
-            if field.dtype.hasobject:
-                raise ArgumentTypeError(f"{name!r} is text, which no tensor holds: select the rest")
+            if field.dtype.hasobject or (field.dtype.itemsize > 8 and dtype is None):
+                raise ArgumentTypeError(
+                    f"{name!r} is text or a long double, which no tensor holds: select the rest"
+                )
         try:
             self._device = None if device is None else torch.empty(0, device=device).device
         except (RuntimeError, AssertionError, TypeError) as error:
@@ -125,7 +127,12 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
                 "call state_dict(batches_consumed=n) with the batches of this pass so far"
             )
         count = _checks.integer("batches_consumed", batches_consumed)
-        return self._state(*self._after(*self._start_of(int(self._begun.max()) - 1), count))
+        epoch, consumed = self._start_of(int(self._begun.max()) - 1)
+        if not self._repeat and count > (length := len(self) - consumed // self._global):
+            raise ArgumentError(
+                f"batches_consumed={count}, but this pass has only {length}: count from its start"
+            )
+        return self._state(*self._after(epoch, consumed, count))
 
     def _finish(self, batch: Batch) -> dict[str, torch.Tensor]:
         tensors = {

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from amsrecord._cli.terminal import count, ending_all_ranks, progress_bar, say, size
+from amsrecord import _ranks
+from amsrecord._cli.terminal import count, ending_all_ranks, progress_bar, say, size, start_mpi
 from amsrecord._demo import run, sod
 
 
@@ -20,7 +21,8 @@ def demo(directory: Path, steps: int) -> None:
     Example:
       mpiexec -n 2 amsrecord demo run
     """
-    comm = run.communicator()
+    launched = _ranks.launcher()
+    comm = start_mpi() if launched and launched.size != 1 else None  # a serial run needs no MPI
     leads = comm is None or comm.Get_rank() == 0
     with ending_all_ranks(comm), progress_bar("Shock tube", show=leads) as progress:
         first, rows, files, seconds = run.run(directory, steps, comm, progress)
@@ -32,3 +34,4 @@ def demo(directory: Path, steps: int) -> None:
         say("  density, energy -> pressure, sound_speed, temperature")
         say(f"  {count(len(files), 'file')} in {directory}, one for each rank, {stored}")
         say(f"  appending took {seconds / steps * 1e6:,.0f} µs a step")
+        say(f"Next: amsrecord info, check, stats or plot {directory}")

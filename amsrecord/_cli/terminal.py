@@ -10,8 +10,11 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
+from amsrecord import _ranks
+from amsrecord._checks import printable
 from amsrecord.errors import (
     AmsrecordWarning,
+    ArgumentError,
     DataError,
     Error,
     ExistingFileError,
@@ -21,10 +24,12 @@ from amsrecord.errors import (
 
 DATA_FAULT, WRONG_CALL = 1, 2
 
-
-def printable(text: object) -> str:
-    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+_FLAGS = {
+    "pass skip_unreadable=True": "pass --skip-unreadable",
+    "with domain_name=": "with --domain",
+    "with fields=": "with --fields",
+    "data.select(computed_by='physics')": "--computed-by physics",
+}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -59,15 +64,34 @@ def progress_bar(title: str, *, show: bool = True) -> Iterator[Callable[[int, in
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
+def in_flags(message: str) -> str:
+    """The library's advice, in the words of the command line."""
+    for keyword, flag in _FLAGS.items():
+        message = message.replace(keyword, flag)
+    return message
+
+
 def report(error: Error) -> int:
     """Print an error, and return its exit code."""
     text = str(error)
     if isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"
-    say(f"error: {text}", style="red", stderr=True)
+    say(f"error: {in_flags(text)}", style="red", stderr=True)
     is_fault = isinstance(error, DataError | FileError)
     is_mistake = isinstance(error, MissingFileError | ExistingFileError)
     return DATA_FAULT if is_fault and not is_mistake else WRONG_CALL
+
+
+def start_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ArgumentError(
+            f"mpi4py cannot load an MPI library: load your site's MPI, "
+            f"or pip install mpich ({error})"
+        ) from None
+    _ranks.place(MPI.COMM_WORLD)  # refuses the wrong mpiexec
+    return MPI.COMM_WORLD
 
 
 @contextlib.contextmanager

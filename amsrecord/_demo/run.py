@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from amsrecord import _ranks
 from amsrecord._demo import sod
 from amsrecord._record.recorder import Recorder
 from amsrecord.errors import ArgumentError
@@ -16,21 +15,6 @@ class Summary(NamedTuple):
     rows: int
     files: list[Path]
     seconds_recording: float
-
-
-def communicator() -> Any:
-    """`COMM_WORLD` under a launcher. A serial run needs no MPI library."""
-    launched = _ranks.launcher()
-    if launched is None or launched.size == 1:
-        return None
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise ArgumentError(
-            f"{launched.source} is set, but mpi4py cannot load an MPI library: load your "
-            f"site's MPI, or pip install mpich ({error})"
-        ) from None
-    return MPI.COMM_WORLD
 
 
 def run(directory: Path, steps: int, comm: Any, progress: Callable[[int, int], None]) -> Summary:

@@ -1,4 +1,4 @@
-"""The step index: entries of (step, first row, end row), in order. Other rows have step -1."""
+"""The step index: entries of (step, first row, end row), by row. Other rows have step -1."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +18,6 @@ def check_entries(entries: Array, path: Path) -> Array:
         (entries < 0).any()
         or (entries[:, START] >= entries[:, STOP]).any()
         or (entries[1:, START] < entries[:-1, STOP]).any()
-        or (entries[1:, STEP] < entries[:-1, STEP]).any()
     ):
         raise DataError(
             f"{path} has a damaged step index. Delete the group '/amsrecord' with h5py "

@@ -15,9 +15,13 @@ from amsrecord._format.trailer import read_trailer
 from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.structures import Header, Unsupported, read_header, read_superblock
-from amsrecord.errors import DataError
+from amsrecord.errors import ArgumentError, DataError
 
 _LONGEST_DOMAIN = 2**16
+
+
+class UnknownFieldError(ArgumentError, KeyError):
+    __str__ = ArgumentError.__str__
 
 
 class StoredArray(NamedTuple):
@@ -59,10 +63,13 @@ class Survey:
         return "; ".join(f"{size} rows in {listing(group, 4)}" for size, group in groups.items())
 
 
+NOTHING = Survey("empty", Labels(), None, {}, {})
+
+
 def survey(raw: RawFile, fields: Sequence[str] | None = None) -> Survey:
     """`fields` names the datasets to take from a file that has none of AMS's layouts."""
     if raw.size() == 0:
-        return Survey("empty", Labels(), None, {}, {})
+        return NOTHING
     with access.reading(raw) as file:
         return survey_open(raw, file, fields)
 
@@ -73,6 +80,8 @@ def survey_open(raw: RawFile, file: h5py.File, fields: Sequence[str] | None = No
     arrays = {name: surveyor.describe(name) for part in found.values() for name in part}
     # Read last: while a commit lands, these then cover at least the rows seen above.
     arrays.update(surveyor.own_arrays())
+    if layout == "plain" and surveyor.has_ams_predicate():  # naming datasets must not hide it
+        arrays.setdefault(names.PREDICATE, surveyor.describe(names.PREDICATE))
     _check_shapes(raw.path, layout, found, arrays)
     stored_id = surveyor.attribute(names.FILE_ID)
     file_id = stored_id if isinstance(stored_id, str) else None
@@ -119,6 +128,12 @@ class _Surveyor:
                 if layout == "columns":
                     self._check_columns(found)
                 return layout, found
+        unknown = [name for name in fields or () if "/" not in name and name not in self._members]
+        if unknown and self._ams_layouts():
+            raise UnknownFieldError(
+                f"{self._path} has no field {listing(unknown)}. Its fields are 'inputs' and "
+                "'outputs'; pick columns by name with select(columns=...)"
+            )
         if not self._members.keys() - {names.DOMAIN, names.GROUP}:
             return "auxiliary" if names.GROUP in self._members else "empty", {}
         if fields is None:
@@ -129,6 +144,9 @@ class _Surveyor:
                     "name the datasets to read with fields="
                 )
         return "plain", {name: (name,) for name in fields}
+
+    def has_ams_predicate(self) -> bool:
+        return names.PREDICATE in self._members and bool(self._ams_layouts())
 
     def _ams_layouts(self) -> list[tuple[str, dict[str, tuple[str, ...]]]]:
         layouts: list[tuple[str, dict[str, tuple[str, ...]]]] = [

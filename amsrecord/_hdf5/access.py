@@ -123,3 +123,9 @@ def stored_attributes(owner: Any) -> dict[str, tuple[Any, Any]]:
 def restore_attributes(owner: Any, attributes: dict[str, tuple[Any, Any]]) -> None:
     for key, (value, dtype) in attributes.items():
         owner.attrs.create(key, value, dtype=dtype)
+
+
+def append_rows(dataset: h5py.Dataset, rows: Any) -> None:
+    start = len(dataset)
+    dataset.resize(start + len(rows), axis=0)
+    dataset[start:] = rows

@@ -17,7 +17,7 @@ from amsrecord import _checks
 from amsrecord._checks import Array, DType, listing
 from amsrecord._hdf5 import access, records, values, windows
 from amsrecord._hdf5.drafts import Draft, lock_if_present
-from amsrecord._hdf5.editor import Editor
+from amsrecord._hdf5.editor import Editor, start_file
 from amsrecord._hdf5.locks import WriterFile
 from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.readable import readable
@@ -284,8 +284,7 @@ def _open_to_write(path: Path, mode: str) -> WriterFile:
     with present or contextlib.nullcontext():
         draft = Draft(path)
         try:
-            with Editor(draft.file) as editor:
-                editor.edit(lambda file: None)
+            start_file(draft.file)
             draft.publish(replace=present is not None, sync=False)
         finally:
             draft.remove_name()

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import h5py
 
+from amsrecord._hdf5.access import restore_attributes
 from amsrecord._hdf5.locks import editing
 from amsrecord._hdf5.overlay import Overlay
 from amsrecord._hdf5.rawfile import PAGE, RawFile
@@ -124,6 +125,12 @@ class Editor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def start_file(raw: RawFile, attributes: dict[str, Any] | None = None) -> None:
+    """Make an empty file an HDF5 file."""
+    with Editor(raw) as editor:
+        editor.edit(lambda file: restore_attributes(file["/"], attributes or {}))
 
 
 @atexit.register

@@ -57,7 +57,7 @@ class WriterFile(RawFile):
         self._identity = (status.st_dev, status.st_ino)
         # Where the file system has no locks, this process at least knows its own files.
         if any(other.fd >= 0 and other._identity == self._identity for other in list(_writers)):
-            raise self._refusal()
+            raise _refusal(self.path)
         _writers.add(self)
         if hasattr(fcntl, "F_OFD_SETLK"):
             # The shared flock keeps HDF5's own writers out. It comes first because NFS
@@ -78,19 +78,11 @@ class WriterFile(RawFile):
             call(self.fd, *arguments)  # type: ignore[operator]
         except OSError as error:
             if error.errno in _HELD:
-                raise self._refusal() from None
+                raise _refusal(self.path) from None
             if error.errno not in _NO_LOCKS:
                 raise file_error(error, "lock the file", self.path) from None
             return False
         return True
-
-    def _refusal(self) -> LockedError:
-        return LockedError(
-            errno.EAGAIN,
-            "the file is being recorded or written by another writer (close that one first, "
-            "or give each writer its own rank, prefix or directory)",
-            str(self.path),
-        )
 
     def close(self) -> None:
         # A child that was just forked still shares the locks, so closing alone may not free them.
@@ -105,21 +97,41 @@ class WriterFile(RawFile):
 @contextlib.contextmanager
 def editing(raw: RawFile) -> Iterator[None]:
     """Show readers that the file is inconsistent for a moment. They look, but never lock."""
-    _try_editing_byte(raw, "F_OFD_SETLK", "F_WRLCK")
+    _try_byte(raw, "F_OFD_SETLK", "F_WRLCK", _EDITING_BYTE)
     try:
         yield
     finally:
-        _try_editing_byte(raw, "F_OFD_SETLK", "F_UNLCK")
+        _try_byte(raw, "F_OFD_SETLK", "F_UNLCK", _EDITING_BYTE)
 
 
 def is_being_edited(raw: RawFile) -> bool:
-    found = _try_editing_byte(raw, "F_OFD_GETLK", "F_RDLCK")
+    return _is_held(raw, _EDITING_BYTE)
+
+
+def refuse_if_written(path: Path) -> None:
+    """Look for a writer without needing the right to write."""
+    with RawFile(path) as raw:
+        if _is_held(raw, _WRITER_BYTE):
+            raise _refusal(path)
+
+
+def _refusal(path: Path) -> LockedError:
+    return LockedError(
+        errno.EAGAIN,
+        "the file is being recorded or written by another writer (close that one first, "
+        "or give each writer its own rank, prefix or directory)",
+        str(path),
+    )
+
+
+def _is_held(raw: RawFile, address: int) -> bool:
+    found = _try_byte(raw, "F_OFD_GETLK", "F_RDLCK", address)
     return found is not None and struct.unpack_from("h", found)[0] != fcntl.F_UNLCK
 
 
-def _try_editing_byte(raw: RawFile, command: str, kind: str) -> bytes | None:
+def _try_byte(raw: RawFile, command: str, kind: str, address: int) -> bytes | None:
     with contextlib.suppress(OSError, AttributeError):  # where there are no such locks
-        lock = _byte(getattr(fcntl, kind), _EDITING_BYTE)
+        lock = _byte(getattr(fcntl, kind), address)
         return fcntl.fcntl(raw.fd, getattr(fcntl, command), lock)
     return None
 

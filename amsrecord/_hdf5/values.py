@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import reprlib
 from typing import Any
 
 import h5py
@@ -72,7 +73,8 @@ def convert(values: Array, dtype: DType, what: str) -> Array:
         lost = _changed(values, result)
     if lost is not None and lost.any():
         raise DataError(
-            f"{what} holds {values[lost].flat[0]}, which {dtype} cannot hold: use a wider type"
+            f"{what} holds {values[lost].flat[0]}, which {dtype} cannot hold: "
+            "convert it yourself, or use a type that can"
         )
     return result
 
@@ -145,6 +147,10 @@ def storable(value: Any, what: str) -> Array:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ArgumentTypeError(f"{what} is not an array: {error}") from None
+    if array.dtype.kind == "f" and isinstance(value, list | tuple):
+        for item in value:
+            if type(item) is int and float(item) != item:
+                raise ArgumentError(f"{what} mixes floats with {item}, which no float can hold")
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind in "UOT":
@@ -156,5 +162,5 @@ def storable(value: Any, what: str) -> Array:
             return texts.astype(h5py.string_dtype())
     raise ArgumentTypeError(
         f"{what} must hold booleans, integers of up to 64 bits, floats or text (str), "
-        f"not {type(value).__name__} of {array.dtype}"
+        f"not {reprlib.repr(value)}"
     )

@@ -50,6 +50,11 @@ class Catalog:
     def is_ams(self) -> bool:
         return not any(part.layout == "plain" for part in self.parts)
 
+    @property
+    def has_predicate(self) -> bool:
+        """In the files, whether or not it is among the fields that are read."""
+        return any(part.has_predicate for part in self.parts)
+
 
 def load_catalog(request: Request) -> Catalog:
     parts: list[Part] = []
@@ -65,7 +70,15 @@ def load_catalog(request: Request) -> Catalog:
             f"no file has the domain {request.domain_name!r}; "
             f"found {listing(sorted(other_domains, key=str))}"
         )
+    _warn_of_backups(parts)
     return combine(parts, request.fields)
+
+
+def _warn_of_backups(parts: list[Part]) -> None:
+    originals = {part.file_id: part.path for part in parts if part.path.suffix == ".h5"}
+    for part in parts:
+        if part.file_id and part.path.suffix != ".h5" and part.file_id in originals:
+            warn(f"{part.path} is a copy of {originals[part.file_id]}: both are read. Move it away")
 
 
 def _load_part(path: Path, request: Request) -> Part | None:

@@ -13,7 +13,7 @@ from amsrecord import _checks
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
 from amsrecord._hdf5.values import check_fits
-from amsrecord._read import filters
+from amsrecord._read import export, filters
 from amsrecord._read.catalog import Catalog, Field, Request, load_catalog
 from amsrecord._read.filters import Filter
 from amsrecord._read.sources import Source, Sources
@@ -234,6 +234,8 @@ class Dataset:
             warn(
                 f"split({share}, by={by!r}) left one side empty: there are too few {by}s for "
                 "that fraction. Use another fraction or seed, or split by something finer"
+                + ". Files of one base name count as one"
+                * (by == "file")
             )
         return train, held_out
 
@@ -267,6 +269,22 @@ class Dataset:
         weighted = _checks.flag("weighted", weighted)
         return summarize(self._table, weighted, comm, executor, progress)
 
+    def to_pandas(self) -> Any:
+        """A DataFrame with a column for each column, step and rank. Units are in its `attrs`."""
+        return export.to_pandas(describe(self), self._table)
+
+    def to_arrow(self) -> Any:
+        """The same as a pyarrow Table, with units in the fields' metadata."""
+        return export.to_arrow(describe(self), self._table)
+
+    def to_xarray(self) -> Any:
+        """An xarray Dataset along `row`, with step and rank as coordinates."""
+        return export.to_xarray(describe(self), self._table)
+
+    def to_dask(self) -> dict[str, Any]:
+        """Each field as a lazy Dask array."""
+        return export.to_dask(self._table)
+
     def __repr__(self) -> str:
         domain = f" {self.domain_name!r}" if self.domain_name else ""
         files = f"{len(self.files):,} file{'s' * (len(self.files) != 1)}"
@@ -286,10 +304,15 @@ def table_of(data: Dataset) -> Table:
     return data._table
 
 
+def describe(data: Dataset) -> export.Description:
+    parts = [view.part for view in data._table.views]
+    stepped, ranks = any(part.has_steps for part in parts), frozenset(part.rank for part in parts)
+    return export.Description(data._table.fields, data.domain_name, data.units, stepped, ranks)
+
+
 def require_labels(data: Dataset, user: str) -> None:
     """A surrogate's predictions must not become training labels unasked."""
-    parts = [part for part in data._catalog.parts if part.layout != "plain"]
-    if data._selection.computed_by is None and any(names.PREDICATE in p.fields for p in parts):
+    if data._catalog.has_predicate and data._selection.computed_by is None:
         raise ArgumentError(
             f"this data has a predicate, so some outputs may be a surrogate's predictions. Before "
             f"it goes to {user}, say which rows you mean: data.select(computed_by='physics'), "
@@ -302,7 +325,7 @@ def _names(what: str, given: Any) -> tuple[str, ...]:
     if not all(isinstance(item, str) for item in items):
         raise ArgumentTypeError(f"{what} must be a list of names, not {given!r}")
     if not items or len(set(items)) != len(items):
-        raise ArgumentError(f"{what} must name at least one, and none twice: {listing(items)}")
+        raise ArgumentError(f"{what} must hold at least one name, and none twice, not {items}")
     return tuple(items)
 
 

@@ -84,7 +84,7 @@ class ComputedBy(Filter):
     surrogate: bool
 
     def keeps_file(self, part: Part) -> bool | None:
-        return None if names.PREDICATE in part.fields else not self.surrogate
+        return None if part.has_predicate else not self.surrogate
 
     def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
         return np.asarray(reader.predicate(rows) == self.surrogate)
@@ -131,13 +131,13 @@ class Split(Filter):
         base = np.uint64(int.from_bytes(hashlib.sha256(salt).digest()[:8], "little"))
         size = np.uint64(min(round(1 / min(self.fraction, 1 - self.fraction)), 2**32))
         groups, places = np.divmod(keys.astype(np.uint64), size)
-        noise = _mix(groups + base)
+        noise = mix(groups + base)
         turn = (places + (noise >> np.uint64(32))) % size
         jitter = (noise & np.uint64(2**32 - 1)) / 2**32
         return np.asarray(((turn + jitter) / size < self.fraction) == self.held_out)
 
 
-def _mix(values: Array) -> Array:
+def mix(values: Array) -> Array:
     """SplitMix64's finaliser."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)

@@ -76,6 +76,11 @@ class Part:
     def has_steps(self) -> bool:
         return bool(self.own_lengths.get(names.STEPS))
 
+    @property
+    def has_predicate(self) -> bool:
+        slot = self.slots.get(names.PREDICATE)
+        return slot is not None and not slot.row_shape and not slot.dtype.hasobject
+
     def verify(self, raw: RawFile, stamp: Stamp) -> None:
         """Raise unless the file still holds this snapshot's rows."""
         if stamp == self.verified:

@@ -10,7 +10,7 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names, steps
-from amsrecord._format.steps import START, STOP
+from amsrecord._format.steps import START, STEP, STOP
 from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.chunktree import Holes
 from amsrecord._hdf5.locks import is_being_edited
@@ -111,7 +111,7 @@ class PartReader:
 
     def predicate(self, rows: Rows) -> Array:
         """A file without predicates holds only physics."""
-        if names.PREDICATE not in self.part.fields:
+        if not self.part.has_predicate:
             return np.zeros(len(rows), bool)
         return np.asarray(self.read(names.PREDICATE, rows) != 0)
 
@@ -139,6 +139,17 @@ class PartReader:
         found[:1, START] = np.maximum(found[:1, START], start)
         found[-1:, STOP] = np.minimum(found[-1:, STOP], stop)
         return found
+
+    def step_range(self) -> tuple[int, int] | None:
+        """The lowest and highest step. This checks the whole index."""
+        found: list[int] = []
+        for start, stop in steps.pages(self.part.own_lengths.get(names.STEPS, 0)):
+            entries = steps.check_entries(
+                self.read(names.STEPS, range(start, stop)), self.part.path
+            )
+            own = entries[entries[:, START] < self.part.rows, STEP]
+            found += [int(own.min()), int(own.max())] if len(own) else []
+        return (min(found), max(found)) if found else None
 
     def steps(self, rows: Rows) -> Array:
         return steps.steps_of(self.entries(int(rows[0]), int(rows[-1]) + 1), as_array(rows))

@@ -34,6 +34,8 @@ class Sources:
             raise ArgumentTypeError(
                 f"source must be a file, a directory, a glob or a list of these, not {source!r}"
             )
+        if not items:
+            raise MissingFileError("the source is an empty sequence: name at least one file")
         self._cwd = Path.cwd()
         self._paths = [_checks.path("source", item) for item in items]
         if isinstance(source, set | frozenset):
@@ -45,6 +47,9 @@ class Sources:
             named = _checks.listing(map(str, self._paths))
             raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
         return found
+
+    def names_directory(self, directory: Path) -> bool:
+        return any(path.resolve() == directory.resolve() for path in self._paths)
 
     def _expand(self, path: Path, skip_missing: bool) -> list[Path]:
         if os.path.isdir(path):

@@ -92,7 +92,7 @@ class Stats(Mapping[str, FieldStats]):
             is_tensor = hasattr(given, "is_floating_point")
             values: Any = given if is_tensor else np.asarray(given)
             is_float = values.is_floating_point() if is_tensor else values.dtype.kind == "f"
-            if name in NOT_FEATURES or not is_float or not self[name].is_feature:
+            if name in NOT_FEATURES or not (is_float or name in self) or not self[name].is_feature:
                 continue
             mean, scale = self._affine[name]
             if tuple(values.shape[max(0, values.ndim - mean.ndim) :]) != mean.shape:
@@ -107,7 +107,11 @@ class Stats(Mapping[str, FieldStats]):
             else:
                 wide = values.astype(np.float64, copy=False)
             changed = wide * scale + mean if inverse else (wide - mean) / scale
-            result[name] = changed.to(values.dtype) if is_tensor else changed.astype(values.dtype)
+            if is_float and values.itemsize >= 4:  # a narrower type could overflow
+                changed = changed.to(values.dtype) if is_tensor else changed.astype(values.dtype)
+            else:
+                changed = changed.float() if is_tensor else changed.astype(np.float32)
+            result[name] = changed
         return result
 
     def save(self, path: _checks.PathLike) -> None:

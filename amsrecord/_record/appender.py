@@ -115,7 +115,8 @@ class Appender:
         own = self._runs or self._idle_step >= 0
         if last is not None and (number < last or (number == last and not own)):
             raise ArgumentError(
-                f"step {number} does not come after step {last}, the last one of {self.file.path}. "
+                f"step {number} does not come after step {last}, the last one given for "
+                f"{self.file.path}. "
                 f"To restart from a checkpoint, open the Recorder with restart_step={number}, "
                 "which drops the rows from that step on"
             )

@@ -40,7 +40,7 @@ def to_numpy(value: Any, what: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise ArgumentTypeError(
             f"{what} must be a numeric array of real values, not {type(value).__name__} of "
-            f"{array.dtype}: convert it with np.asarray(..., dtype=float)"
+            f"{array.dtype}: pass a dense column for each real quantity"
         )
     return array
 

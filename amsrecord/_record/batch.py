@@ -101,6 +101,8 @@ def check_batch(
         names.INPUTS: split_side(inputs, names.INPUTS),
         names.OUTPUTS: split_side(outputs, names.OUTPUTS),
     }
+    if hasattr(inputs, "iloc") and hasattr(outputs, "iloc"):
+        _check_same_index(inputs.index, outputs.index)
     check_total_width(sum(len(side.columns) for side in sides.values()), "inputs and outputs")
     shape = _common_shape(*sides.values())
     rows = math.prod(shape)
@@ -135,6 +137,14 @@ def check_batch(
             outputs=_cast(batch.outputs, names.OUTPUTS, dtype, columns),
         )
     return batch, columns
+
+
+def _check_same_index(first: Any, second: Any) -> None:
+    if len(first) == len(second) and not first.equals(second):
+        raise ArgumentError(
+            "inputs and outputs have different pandas indexes, but rows are paired by position: "
+            "align them, or call .reset_index(drop=True) on both"
+        )
 
 
 def _common_shape(inputs: Side, outputs: Side) -> tuple[int, ...]:

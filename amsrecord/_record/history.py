@@ -1,5 +1,6 @@
 """What an existing file's step index says, as far as it agrees with the whole rows."""
 
+import bisect
 from typing import NamedTuple
 
 from amsrecord._checks import Array
@@ -9,6 +10,7 @@ from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.values import check_fits
+from amsrecord.errors import DataError
 
 
 class History(NamedTuple):
@@ -34,6 +36,13 @@ def read_history(raw: RawFile, survey: Survey) -> History:
             entries = entries[entries[:, START] < rows]
             if not len(entries):
                 break
+            if (
+                entries[:, STEP] < [0 if last is None else last[0, STEP], *entries[:-1, STEP]]
+            ).any():
+                raise DataError(
+                    f"{raw.path} has its steps out of order, as when ranks are merged, so it "
+                    "cannot be appended to or rolled back: work on the ranks' own files"
+                )
             after_gap = entries[entries[:, START] != [end, *entries[:-1, STOP].tolist()], START]
             stepped_from = int(after_gap[-1]) if len(after_gap) else stepped_from
             count, last, end = count + len(entries), entries[-1:], int(entries[-1, STOP])
@@ -47,3 +56,28 @@ def read_history(raw: RawFile, survey: Survey) -> History:
         stepped_from if end >= rows else rows,
         remnant,
     )
+
+
+def rows_before(raw: RawFile, survey: Survey, history: History, step: int) -> tuple[int, int]:
+    """The rows and index entries that remain if steps from `step` on are dropped."""
+    if names.STEPS not in survey.arrays:
+        if survey.rows:
+            raise DataError(
+                f"{raw.path} has no step index, so it cannot be rolled back to step {step}: "
+                "its rows were recorded without step=. Append without restart_step, or move it away"
+            )
+        return 0, 0
+    count = history.lengths[names.STEPS] + (history.remnant is not None)
+    with access.reading(raw) as file:
+        index = file[names.STEPS]
+        kept = bisect.bisect_left(range(count), step, key=lambda entry: index[entry, STEP])
+        if kept == count:
+            return survey.rows, count
+        rows = int(index[kept, START])
+    if rows < history.stepped_from:
+        raise DataError(
+            f"{raw.path} cannot be rolled back to step {step}: rows without a step, which would "
+            f"be lost, follow that step and end at row {history.stepped_from}. "
+            "Record the restarted run under another prefix"
+        )
+    return rows, kept

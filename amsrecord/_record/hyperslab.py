@@ -6,9 +6,9 @@ import h5py
 
 from amsrecord._checks import Array
 from amsrecord._format.schema import ArraySpec, Labels, create_array, write_labels
-from amsrecord._format.survey import Survey
+from amsrecord._format.survey import NOTHING, Survey
 from amsrecord._hdf5 import access
-from amsrecord._hdf5.editor import Editor
+from amsrecord._hdf5.editor import Editor, start_file
 from amsrecord._hdf5.filters import require_filters
 from amsrecord._hdf5.rawfile import RawFile
 from amsrecord.errors import DataError
@@ -32,6 +32,12 @@ class HyperslabEngine:
                 require_filters(dataset, f"{raw.path}: {name!r}")
                 self._headers.append(h5py.h5o.get_info(dataset.id).addr + file.userblock_size)
 
+    @classmethod
+    def create(cls, raw: RawFile) -> "HyperslabEngine":
+        """On a new, empty file."""
+        start_file(raw)
+        return cls(raw, NOTHING, False)
+
     def extend(
         self, labels: Labels, arrays: Mapping[str, ArraySpec], lengths: Mapping[str, int]
     ) -> None:
@@ -47,10 +53,7 @@ class HyperslabEngine:
     def append(self, blocks: Mapping[str, Array]) -> None:
         def change(file: h5py.File) -> None:
             for name, block in blocks.items():
-                dataset = file[name]
-                start = len(dataset)
-                dataset.resize(start + len(block), axis=0)
-                dataset[start:] = block
+                access.append_rows(file[name], block)
 
         # With the lengths last, most points at which a kill can strike are harmless.
         with access.translating(self._path):

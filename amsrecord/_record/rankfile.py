@@ -1,6 +1,5 @@
 """One rank's file: creating it, resuming it, committing to it and rolling it back."""
 
-import bisect
 import contextlib
 import dataclasses
 import os
@@ -12,23 +11,21 @@ import numpy as np
 from amsrecord._checks import Array
 from amsrecord._format import names
 from amsrecord._format.schema import ArraySpec, Labels
-from amsrecord._format.steps import START, STEP
-from amsrecord._format.survey import Survey, survey
+from amsrecord._format.survey import NOTHING, Survey, survey
 from amsrecord._format.unwritten import late_columns
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.drafts import Draft
-from amsrecord._hdf5.editor import Editor
+from amsrecord._hdf5.editor import start_file
 from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.shield import shielded
 from amsrecord._hdf5.structures import Damaged, Unsupported
 from amsrecord._record.claim import Claim
 from amsrecord._record.direct.engine import DirectEngine
 from amsrecord._record.engine import Engine
-from amsrecord._record.history import History, read_history
+from amsrecord._record.history import History, read_history, rows_before
 from amsrecord._record.hyperslab import HyperslabEngine
-from amsrecord.errors import DataError
+from amsrecord.errors import DataError, FileError, warn
 
-_NOTHING = Survey("empty", Labels(), None, {}, {})
 _FILL_ROWS = 2**20
 
 
@@ -46,7 +43,7 @@ class RankFile:
         self._engine: Engine | None = None
         self._created = False
         self._uneven = False
-        self.survey = _NOTHING
+        self.survey = NOTHING
         self.history = History({}, None, 0)
         self.rows = 0
         self._claim = Claim(path)
@@ -61,7 +58,12 @@ class RankFile:
         raw = self.raw
         if raw is None:
             return
-        found = self.survey = shielded(lambda: survey(raw))
+        try:
+            found = self.survey = shielded(lambda: survey(raw))
+        except FileError as error:
+            if error.errno:
+                raise
+            raise FileError(f"{error}. Move it away, or record under another prefix") from None
         if found.layout == "empty":
             return
         _check_appendable(found, self.path)
@@ -118,10 +120,9 @@ class RankFile:
         def build() -> None:
             draft = Draft(self.path, sole_writer=self._claim.exclusive)
             try:
-                with Editor(draft.file) as editor:
-                    editor.edit(lambda file: access.restore_attributes(file["/"], attributes))
+                start_file(draft.file, attributes)
                 kind = DirectEngine if self.direct else HyperslabEngine
-                engine: Engine = kind(draft.file, _NOTHING, False)
+                engine: Engine = kind(draft.file, NOTHING, False)
                 engine.extend(labels, arrays, {})
                 engine.release()
                 draft.publish(replace=old is not None, sync=self._sync)
@@ -181,34 +182,17 @@ class RankFile:
         while missing := self.rows - self.history.lengths.get(names.WEIGHTS, self.rows):
             self.commit({names.WEIGHTS: np.ones(min(missing, _FILL_ROWS))}, 0)
 
-    def rows_before(self, step: int) -> tuple[int, int]:
-        """The rows and index entries that remain if steps from `step` on are dropped."""
-        if names.STEPS not in self.survey.arrays or self.raw is None:
-            if self.rows:
-                raise DataError(
-                    f"{self.path} has no step index, so it cannot be rolled back to step {step}: "
-                    "its rows were recorded without step=. Leave out restart_step to append"
-                )
-            return 0, 0
-        count = self.history.lengths[names.STEPS]
-        with access.reading(self.raw) as file:
-            index = file[names.STEPS]
-            kept = bisect.bisect_left(range(count), step, key=lambda entry: index[entry, STEP])
-            if kept == count:
-                return self.rows, count
-            rows = int(index[kept, START])
-        if rows < self.history.stepped_from:
-            raise DataError(
-                f"{self.path} cannot be rolled back to step {step}: rows without a step, which "
-                f"would be lost, follow that step and end at row {self.history.stepped_from}. "
-                "Record the restarted run under another prefix"
-            )
-        return rows, kept
-
     def roll_back(self, step: int) -> None:
-        shielded(lambda: self.rows_before(step))  # refuse before anything is written
+        raw = self.raw
+        if raw is None:
+            return
+
+        def find() -> tuple[int, int]:
+            return rows_before(raw, self.survey, self.history, step)
+
+        shielded(find)  # refuse before anything is written
         self.even_out()
-        rows, entries = shielded(lambda: self.rows_before(step))
+        rows, entries = shielded(find)
         if rows == self.rows:
             return
         # The log comes first: it tells live readers that their rows are gone.
@@ -229,6 +213,10 @@ class RankFile:
         finally:
             engine.release()
         self.recover()
+
+    def warn_if_deleted(self) -> None:
+        if self.raw is not None and not self.raw.stat().st_nlink:
+            warn(f"{self.path} was deleted or replaced while it was recorded: its rows are lost")
 
     def close(self) -> None:
         """Tidy up and unlock. Whatever fails here, the committed rows are safe."""

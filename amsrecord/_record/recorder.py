@@ -102,6 +102,11 @@ class Recorder:
                 options.unit_lists(columns, file)
             if restart_step is not None:
                 file.roll_back(restart_step)
+                other = folder / names.file_name(
+                    prefix, options.rank, predicate=not store_predicate
+                )
+                if other.exists():
+                    warn(f"restart_step leaves {other} as it is: `amsrecord rollback` can cut it")
             file.even_out()
         except BaseException:
             file.release()
@@ -139,6 +144,7 @@ class Recorder:
     def _flush(self) -> None:
         if not self._appender.closed:
             self._appender.flush()
+            self._appender.file.warn_if_deleted()
 
     def close(self) -> None:
         """Commit and release the file. If the commit fails, the Recorder stays open."""
@@ -149,6 +155,7 @@ class Recorder:
             self._appender.flush()
             self._appender.closed = "is closed"
             try:
+                self._appender.file.warn_if_deleted()
                 self._appender.file.close()
             finally:
                 self._appender.file.release()

@@ -90,7 +90,9 @@ class Loader:
                         f"the statistics are of the columns {_checks.listing(known)}, but the "
                         f"data has {_checks.listing(field.names)}: compute them on the same columns"
                     )
-        if not self._repeat and self._remainder == "drop" and table.rows < self._global:
+        if not table.rows:
+            warn("the Dataset has no rows, so an epoch has no batch: check the selection")
+        elif not self._repeat and self._remainder == "drop" and table.rows < self._global:
             warn(
                 f"{table.rows:,} rows are fewer than one global batch of {self._global:,}, so an "
                 "epoch has no batch: use a smaller batch_size, or remainder='pad'"

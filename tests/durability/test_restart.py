@@ -1,7 +1,7 @@
 import pytest
 from support import append_like_ams, assert_holds, record, rows, steps_in, write_like_ams
 
-from amsrecord import DataError, Recorder
+from amsrecord import AmsrecordWarning, DataError, Recorder
 
 
 @pytest.mark.parametrize("options", [{}, {"engine": "hyperslab"}, {"compression": "gzip"}])
@@ -41,3 +41,15 @@ def test_rows_without_a_step_are_never_dropped(tmp_path):
         Recorder(tmp_path, "gas", restart_step=2)
     Recorder(tmp_path, "gas", restart_step=3).close()
     assert steps_in(assert_holds(path, 40)).tolist() == [-1] * 10 + [1] * 10 + [2] * 10 + [-1] * 10
+
+
+def test_the_ranks_other_file_is_pointed_out(tmp_path):
+    record(tmp_path, 20, per_step=10)
+    with pytest.warns(AmsrecordWarning, match="leaves .*gas_0.h5"):
+        Recorder(tmp_path, "gas", restart_step=1, store_predicate=True).close()
+
+
+def test_a_file_deleted_under_its_recorder_is_reported(tmp_path):
+    with pytest.warns(AmsrecordWarning, match="deleted"), Recorder(tmp_path, "gas") as rec:
+        rec.append(*rows(0, 3))
+        rec.path.unlink()

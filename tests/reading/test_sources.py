@@ -82,3 +82,9 @@ def test_the_list_of_caffe(shared):
     assert batch["data"].shape == (20, 8, 6, 5)
     np.testing.assert_array_equal(batch["data"].ravel(), np.arange(4800))
     assert batch["label"].ravel().tolist() == list(range(1, 11)) * 2
+
+
+def test_a_backup_beside_its_original_is_pointed_out(folder):
+    (folder / "gas_2.h5.bak").write_bytes((folder / "gas_2.h5").read_bytes())
+    with pytest.warns(AmsrecordWarning, match="bak is a copy of"):
+        amsrecord.open(folder)

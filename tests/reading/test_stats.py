@@ -57,6 +57,8 @@ def test_normalize(tmp_path):
     np.testing.assert_array_equal(stats.denormalize(normal)["data"], batch["data"])
     back = stats.denormalize({"data": torch.tensor(normal["data"])})["data"]
     assert back.equal(torch.tensor(batch["data"]))
+    assert stats.normalize({"data": [[0, 10**6]]})["data"][0, 1] == -1  # typed as integers
+    assert stats.denormalize({"data": torch.ones(1, 2).half()})["data"][0, 1] == 10**6 + 1
     with pytest.raises(ValueError, match="same columns"):
         stats.normalize({"data": np.ones((6, 1))})
     with pytest.raises(KeyError, match="'dta'"):

@@ -106,6 +106,12 @@ BAD_APPENDS = {
     "no columns": ((X, []), {}, ValueError, "no columns"),
     "masked": (([A, np.ma.masked_less(B, 2)], P), {}, ValueError, "masked"),
     "missing": ((X, pd.Series([None, *P[1:]], dtype="Float64")), {}, ValueError, "missing"),
+    "shuffled frame": (
+        (pd.DataFrame({"a": A, "b": B})[::-1], pd.Series(P)),
+        {},
+        ValueError,
+        "index",
+    ),
     "huge integer": ((X, np.full(6, 2**53 + 1)), {}, ValueError, "9007199254740993"),
     "predicate": ((X, P, A > 2), {}, ValueError, "where=~predicate"),
     "indices as where": ((X, P), {"where": np.arange(6)}, TypeError, "boolean mask"),

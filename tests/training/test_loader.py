@@ -273,6 +273,15 @@ def test_surrogate_rows_need_a_decision(tmp_path):
         assert epoch(Loader(data.select(computed_by="physics"), 9)) == [[1, 2, 4, 5, 7, 8]]
 
 
+def test_naming_datasets_does_not_hide_the_predicate(tmp_path):
+    data = amsrecord.open(record(tmp_path, 6, store_predicate=True), fields=["input_0"])
+    with pytest.raises(ValueError, match="computed_by"):
+        Loader(data, 4)
+    assert data.select(computed_by="physics").column("input_0").tolist() == [1, 2, 4, 5]
+    with pytest.raises(KeyError, match="select"):
+        amsrecord.open(tmp_path, fields=["density"])
+
+
 def test_sharding_is_never_guessed(datasets, monkeypatch):
     monkeypatch.setenv("PMI_RANK", "1")
     with pytest.raises(ValueError, match="size"):

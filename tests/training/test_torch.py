@@ -44,6 +44,8 @@ def test_workers_give_the_same_epochs_as_none(data, method, persistent):
     assert epoch(workers, 3) == expected[2][:3]
     with pytest.raises(ValueError, match="batches_consumed"):
         loader.state_dict()
+    with pytest.raises(ValueError, match="only 11"):
+        loader.state_dict(batches_consumed=25)
     state = loader.state_dict(batches_consumed=3)
     loader.set_epoch(0)
     assert epoch(workers) == expected[0]

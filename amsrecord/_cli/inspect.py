@@ -1,0 +1,148 @@
+"""`info` and `stats`."""
+
+import json
+import math
+from typing import Any
+
+import click
+import numpy as np
+from rich.table import Table
+
+import amsrecord
+from amsrecord._checks import printable
+from amsrecord._cli import options, terminal
+from amsrecord._cli.terminal import count, progress_bar, say, size
+from amsrecord._maintain.report import spans
+
+_MEASURES = ("count", "mean", "std", "min", "max", "nan", "inf", "nonfinite")
+_MOST_LINES = 200  # for one field
+
+
+@click.command()
+@options.source_argument
+@options.json_option
+def info(source: tuple[str, ...], as_json: bool) -> None:
+    """Say what SOURCE holds: domains, ranks, rows, steps and columns.
+
+    \b
+    Example:
+      amsrecord info run
+    """
+    with progress_bar("Opening") as progress:
+        found = amsrecord.info(source, progress=progress)
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+    else:
+        say(_totals(found), style="bold")
+        for domain in found["domains"]:
+            _show_domain(domain)
+        for key, what in [("empty_files", "no rows"), ("damaged_files", "damage; run check")]:
+            if found[key]:
+                say(f"{count(found[key], 'file')} with {what}", style="yellow")
+        for file in found["unreadable"][:5]:
+            say(f"unreadable: {file['error']}", style="red")
+        if len(found["unreadable"]) > 5:
+            say(f"and {len(found['unreadable']) - 5:,} more unreadable files", style="red")
+    if found["unreadable"]:
+        raise SystemExit(terminal.DATA_FAULT)
+
+
+def _totals(found: dict[str, Any]) -> str:
+    return (
+        f"{count(found['rows'], 'row')} in {count(found['files'], 'file')}, {size(found['bytes'])}"
+    )
+
+
+def _show_domain(domain: dict[str, Any]) -> None:
+    lines = [("size", _totals(domain))]
+    if domain["ranks"]:
+        lines.append(("ranks", f"{len(domain['ranks']):,}: {spans(domain['ranks'])}"))
+    if domain["first_step"] is not None:
+        lines.append(("steps", f"{domain['first_step']} to {domain['last_step']}"))
+    if (surrogate := domain["surrogate_rows"]) is not None:
+        lines.append(("surrogate", f"{count(surrogate, 'row')} ({surrogate / domain['rows']:.1%})"))
+    for name, field in domain["fields"].items():
+        units = domain["units"]
+        columns = [f"{c} [{units[c]}]" if c in units else c for c in field["names"][:_MOST_LINES]]
+        more = ", ..." * (len(field["names"]) > _MOST_LINES)
+        shape = "".join(f"{length} × " for length in field["shape"])
+        lines.append(
+            (name, shape + field["dtype"] + f": {', '.join(columns)}{more}" * bool(columns))
+        )
+    grid = Table.grid(padding=(0, 2), pad_edge=True)
+    grid.add_column(style="dim")
+    grid.add_column(overflow="fold")
+    for line in lines:
+        grid.add_row(*map(printable, line))
+    say()
+    say(domain["domain_name"] or "(no domain name)", style="bold")
+    terminal.console().print(grid)
+
+
+@click.command()
+@options.source_argument
+@options.json_option
+@click.option("-o", "--output", metavar="FILE", help="Save them, for amsrecord.Stats.load.")
+@click.option("--weighted", is_flag=True, help="Estimate the statistics before sampling.")
+@click.option("--mpi", is_flag=True, help="Share the work among the ranks of mpiexec.")
+@options.selection_options
+def stats(
+    source: tuple[str, ...],
+    as_json: bool,
+    output: str | None,
+    weighted: bool,
+    mpi: bool,
+    **selection: Any,
+) -> None:
+    """Compute each column's count, mean, spread and range.
+
+    \b
+    Examples:
+      amsrecord stats run --steps 100: -o stats.h5
+      mpiexec -n 8 amsrecord stats run --mpi
+    """
+    comm = terminal.start_mpi() if mpi else None
+    leads = comm is None or comm.Get_rank() == 0
+    with terminal.ending_all_ranks(comm), progress_bar("Reading", show=leads) as progress:
+        data: Any = options.open_selection(source, **selection) if leads else None
+        data = comm.bcast(data) if comm else data
+        found = data.stats(weighted=weighted, comm=comm, progress=progress)
+    if not leads:
+        return
+    if output is not None:
+        found.save(output)
+    if as_json:
+        fields = {name: _as_json(field) for name, field in found.items()}
+        click.echo(json.dumps({"rows": len(data), "fields": fields}, indent=2))
+    elif output is not None:
+        say(f"Saved the statistics of {count(len(data), 'row')} to {output}.")
+    else:
+        _show_stats(found, data.units)
+
+
+def _as_json(field: Any) -> dict[str, Any]:
+    found = {"names": list(field.names)}
+    for key in _MEASURES:
+        values = np.array(getattr(field, key), object)
+        values[np.isnan(getattr(field, key))] = None  # JSON has no NaN
+        found[key] = values.tolist()
+    return found
+
+
+def _show_stats(found: amsrecord.Stats, units: dict[str, str]) -> None:
+    table = Table(box=None, pad_edge=False)
+    table.add_column("column", overflow="fold")
+    for title in ("count", "mean", "std", "min", "max", "NaN", "inf"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for name, field in found.items():
+        width = math.prod(field.mean.shape)
+        for index in range(min(width, _MOST_LINES)):
+            label = field.names[index] if field.names else name + f"[{index}]" * (width > 1)
+            label += f" [{units[label]}]" if label in units else ""
+            values = {key: getattr(field, key).flat[index] for key in _MEASURES[:-1]}
+            counted = ("count", "nan", "inf")
+            cells = [f"{v:,.0f}" if key in counted else f"{v:.5g}" for key, v in values.items()]
+            table.add_row(printable(label), *cells)
+        if width > _MOST_LINES:
+            table.add_row(f"and {width - _MOST_LINES:,} more: see --json")
+    terminal.console().print(table)

@@ -1,0 +1,26 @@
+"""Every file of a source, sound or not."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from amsrecord._read.part import Snapshot, snapshot
+from amsrecord._read.sources import Source, Sources
+from amsrecord._read.table import Progress
+from amsrecord.errors import Error
+
+
+def inventory(
+    source: Source, progress: Progress | None, *, thorough: bool = False
+) -> Iterator[tuple[Path, Snapshot | Error]]:
+    """Each file once, without saved statistics and side files."""
+    paths = list(dict.fromkeys(Sources(source).files()))
+    for done, path in enumerate(paths, 1):
+        found: Snapshot | Error
+        try:
+            found = snapshot(path, None, thorough=thorough)
+        except Error as error:
+            found = error
+        if isinstance(found, Error) or found.part.layout != "auxiliary":
+            yield path, found
+        if progress:
+            progress(done, len(paths))

@@ -1,0 +1,111 @@
+"""One pass over the values of some files, for `check`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from amsrecord._checks import Array, listing
+from amsrecord._format import names
+from amsrecord._maintain.duplicates import Duplicates
+from amsrecord._maintain.report import Finding
+from amsrecord._read.catalog import Field, combine
+from amsrecord._read.part import Part
+from amsrecord._read.stats import NOT_FEATURES
+from amsrecord._read.table import Table
+from amsrecord._read.view import View
+
+
+class Scan:
+    """Of files whose fields have the same shapes."""
+
+    def __init__(self) -> None:
+        self._rows = self._surrogate = 0
+        self._duplicates = Duplicates()
+        self._fields: dict[str, Field] = {}
+        self._first: dict[str, Array] = {}
+        self._varies: dict[str, Array] = {}
+
+    def add(self, part: Part) -> list[Finding]:
+        """Read a file, and report its NaN and infinities."""
+        fields = {k: f for k, f in combine([part]).fields.items() if not f.dtype.hasobject}
+        table = Table([View(part, part.rows)], fields)
+        bad: dict[str, tuple[int, int]] = {}  # by column: its first such row, and how many
+        for start, stop in table.blocks():
+            batch = {k: v.reshape(stop - start, -1) for k, v in table.read(start, stop).items()}
+            self._rows += stop - start
+            self._surrogate += int(np.count_nonzero(batch.get(names.PREDICATE, 0)))
+            features = {name: values for name, values in batch.items() if name not in NOT_FEATURES}
+            if features:
+                self._duplicates.add(list(features.values()))
+            for name, values in features.items():
+                self._fields[name] = fields[name]
+                first = self._first.setdefault(name, values[0].copy())
+                if not np.all(self._varies.get(name, False)):
+                    self._varies[name] = (values != first).any(0) | self._varies.get(name, False)
+            for name, values in batch.items():
+                for column, rows in _nonfinite(name, fields[name], values):
+                    row, count = bad.get(column, (start + int(rows[0]), 0))
+                    bad[column] = row, count + len(rows)
+        return [_nonfinite_finding(table, column, *found) for column, found in bad.items()]
+
+    def notes(self, about: str) -> Iterator[Finding]:
+        for name, varies in self._varies.items() if self._rows > 1 else ():
+            columns = self._fields[name].names
+            constant = [columns[i] for i in np.flatnonzero(~varies)] if columns else []
+            for column in constant if columns or varies.any() else [name]:
+                yield Finding(
+                    kind="constant_column",
+                    severity="note",
+                    column=column,
+                    message=f"{about}: {listing([column])} has the same value in every row",
+                    advice="A model learns nothing from it: leave it out with select(columns=...).",
+                )
+        if repeats := self._duplicates.count():
+            roughly = "about " * bool(self._duplicates.halvings)
+            yield Finding(
+                kind="duplicate_rows",
+                severity="note",
+                rows=repeats,
+                message=f"{about}: {roughly}{self._share(repeats)} are duplicates of another row",
+                advice="They weigh on training, and can fall on both sides of a split. "
+                "A CoverageSampler thins them: amsrecord convert --sample coverage:0.1.",
+            )
+        if self._surrogate:
+            yield Finding(
+                kind="surrogate_rows",
+                severity="note",
+                rows=self._surrogate,
+                message=f"{about}: {self._share(self._surrogate)} came from a surrogate",
+                advice="They are not labels: train on select(computed_by='physics').",
+            )
+
+    def _share(self, rows: int) -> str:
+        return f"{rows:,} of {self._rows:,} rows ({rows / self._rows:.1%})"
+
+
+def _nonfinite(name: str, field: Field, values: Array) -> Iterator[tuple[str, Array]]:
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        bad = ~np.isfinite(values)
+        for column, rows in zip(field.names, bad.T) if field.names else [(name, bad.any(1))]:
+            if rows.any():
+                yield column, np.flatnonzero(rows)
+
+
+def _nonfinite_finding(table: Table, column: str, row: int, count: int) -> Finding:
+    view, _, steps = table.origins(row, row + 1)
+    part, step = view.part, None if steps[0] < 0 else int(steps[0])
+    rank = "" if part.rank is None else f" (rank {part.rank})"
+    place = f"row {row}" if step is None else f"step {step}, row {row}"
+    return Finding(
+        kind="nonfinite",
+        severity="error",
+        path=part.path,
+        rank=part.rank,
+        column=column,
+        step=step,
+        rows=count,
+        message=f"{part.path}{rank}: {column!r} has NaN or infinity in {count:,} of its rows, "
+        f"first at {place}",
+        advice="Look at the simulation there. Train on the steps before it with "
+        "select(steps=...), or drop the rest with `amsrecord rollback`.",
+    )

@@ -1,0 +1,1 @@
+"""The overview page: counting, and drawing the counts."""

@@ -1,0 +1,28 @@
+"""One page that shows whether the data is any good."""
+
+from typing import TYPE_CHECKING
+
+from amsrecord import _checks
+from amsrecord._picture.counts import Counts
+from amsrecord._read.dataset import Dataset
+from amsrecord._read.table import Progress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["overview"]
+
+
+def overview(data: Dataset, *, progress: Progress | None = None) -> "Figure":
+    """Each column's distribution, how the inputs cover their space, and rows by step and rank.
+
+    It reads the data twice, in bounded memory. Save the result with `.savefig(path)`.
+    """
+    _checks.extra("matplotlib", "plot")
+    from amsrecord._picture.page import draw
+
+    counts = Counts(data, progress)
+    title = f"{len(data):,} rows in {len(data.files):,} file{'s' * (len(data.files) != 1)}"
+    if counts.surrogate:
+        title += f", {counts.surrogate / len(data):.1%} from a surrogate"
+    return draw(counts, f"{data.domain_name}: {title}" if data.domain_name else title)
