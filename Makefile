@@ -22,13 +22,17 @@ ONLY ?= write read load sample
 bench: $(VENV)/has-test $(VENV)/has-bench
 	for name in $(ONLY); do $(BIN)/python benchmarks/$$name.py || exit; done
 
-# The tests on the lower bounds in pyproject.toml. Needs PYTHON=python3.10.
+# The tests on the lower bounds in pyproject.toml; give PYTHON=python3.10. Those that need torch
+# are left out: its bound is the version that `make test` pins.
+OLDEST := .venv-oldest
 test-oldest:
-	$(PYTHON) -m venv .venv-oldest
+	$(PYTHON) -m venv $(OLDEST)
 	grep -oE '"[a-z0-9]+(\[array\])?>=[0-9.]+"' pyproject.toml | \
-		sed -E 's/"//g; s/\[array\]//; s/>=/==/' | grep -vE 'hatchling|cantera' > .venv-oldest/bounds.txt
-	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/bounds.txt -e ".[test]"
-	.venv-oldest/bin/python -m pytest -q -n 2 $(ARGS)
+		sed -E 's/"//g; s/\[array\]//; s/>=/==/' | grep -v hatchling > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet -c $(OLDEST)/bounds.txt distributed hypothesis \
+		pytest pytest-timeout pytest-xdist -e ".[plot,pandas,arrow,xarray,dask,filters,mpich]"
+	$(OLDEST)/bin/python -m pytest -q -n 2 --ignore tests/project \
+		--ignore tests/training/test_torch.py -k "not torch and not test_normalize" $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

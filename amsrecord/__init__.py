@@ -12,6 +12,7 @@ from amsrecord._maintain.report import Finding, Report
 from amsrecord._read.dataset import Dataset, open
 from amsrecord._read.stats import Stats
 from amsrecord._record.recorder import Recorder
+from amsrecord._record.sampling.samplers import CoverageSampler, UniformSampler
 from amsrecord._train.loader import Loader
 from amsrecord.errors import AmsrecordWarning, DataError, Error, FileError, LockedError
 
@@ -20,6 +21,7 @@ __version__ = "1.0.0"
 __all__ = [
     "AmsrecordWarning",
     "ArrayFile",
+    "CoverageSampler",
     "DataError",
     "Dataset",
     "Error",
@@ -30,6 +32,7 @@ __all__ = [
     "Recorder",
     "Report",
     "Stats",
+    "UniformSampler",
     "check",
     "convert",
     "info",

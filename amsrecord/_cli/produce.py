@@ -16,12 +16,27 @@ from amsrecord.plot import overview
 _PICTURES = (".png", ".pdf", ".svg", ".jpg")
 
 
+def _sampler(text: str | None, seed: int) -> Any:
+    if text is None:
+        return None
+    kinds = {"uniform": amsrecord.UniformSampler, "coverage": amsrecord.CoverageSampler}
+    kind, _, fraction = text.partition(":")
+    try:
+        return kinds[kind](float(fraction), seed=seed)
+    except (KeyError, ValueError):
+        raise click.UsageError(
+            f"--sample must be uniform:F or coverage:F, with F above 0 and at most 1, not {text!r}"
+        ) from None
+
+
 @click.command()
 @options.source_argument
 @click.argument("dest", type=click.Path(path_type=Path))
 @click.option("--layout", type=click.Choice(LAYOUTS), default="columns", show_default=True)
 @click.option("--compression", type=click.Choice(["gzip"]), help="None by default.")
 @click.option("--dtype", type=click.Choice(["float32", "float64"]), help="As stored by default.")
+@click.option("--sample", metavar="KIND:F", help="Keep a share F of the rows: uniform or coverage.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="For --sample.")
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
 @options.selection_options
 def convert(
@@ -30,6 +45,8 @@ def convert(
     layout: Any,
     compression: Any,
     dtype: str | None,
+    sample: str | None,
+    seed: int,
     overwrite: bool,
     **selection: Any,
 ) -> None:
@@ -48,6 +65,7 @@ def convert(
             layout=layout,
             compression=compression,
             dtype=dtype,
+            sample=_sampler(sample, seed),
             overwrite=overwrite,
             progress=progress,
         )

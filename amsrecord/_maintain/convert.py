@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from amsrecord import _checks
@@ -15,9 +16,11 @@ from amsrecord._format import names
 from amsrecord._format.schema import COMPRESSIONS
 from amsrecord._hdf5.drafts import lock_if_present
 from amsrecord._maintain.writers import Block, write_hdf5, write_parquet
+from amsrecord._read.catalog import Field
 from amsrecord._read.dataset import Dataset, describe, require_labels, table_of
 from amsrecord._read.table import Progress, Table
 from amsrecord._record.claim import make_directory
+from amsrecord._record.sampling.samplers import Sampler, Sampling, check_sampler
 from amsrecord.errors import ArgumentError, DataError, ExistingFileError, warn
 
 LAYOUTS = ("columns", "packed", "tensors", "caffe", "parquet")
@@ -30,6 +33,7 @@ def convert(
     layout: Literal["columns", "packed", "tensors", "caffe", "parquet"] = "columns",
     compression: Literal["gzip"] | None = None,
     dtype: DTypeLike | None = None,
+    sample: Sampler | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> int:
@@ -46,14 +50,20 @@ def convert(
         fields.pop(names.PREDICATE, None)
     elif names.PREDICATE not in fields:
         require_labels(data, "a file without one")
+    source = Table(table.views, fields)
+    sampling = Sampling(sampler, ()) if (sampler := check_sampler(sample)) else None
+    if sampling:
+        fields = {**fields, names.WEIGHT: Field((), np.dtype(np.float64))}
     about = dataclasses.replace(describe(data), fields=fields)
     rows = 0
 
     def blocks() -> Iterator[Block]:
         nonlocal rows
-        for block in _blocks(Table(table.views, fields), progress):
+        for block in _blocks(source, progress):
+            block = _thinned(block, sampling) if sampling else block
             rows += len(block.steps)
-            yield block
+            if len(block.steps):
+                yield block
         if not rows:
             raise DataError(f"there are no rows to write to {target}: select more")
 
@@ -72,6 +82,18 @@ def _blocks(table: Table, progress: Progress | None) -> Iterator[Block]:
     for start, stop in table.blocks(progress):
         view, _, steps = table.origins(start, stop)
         yield Block(table.read(start, stop), steps, view.part.rank)
+
+
+def _thinned(block: Block, sampling: Sampling) -> Block:
+    """Weights multiply, so a sample of a sample still stands for the whole run."""
+    batch = block.batch
+    inputs = batch.get(names.INPUTS, batch.get("data", next(iter(batch.values()))))
+    if inputs.dtype.hasobject:
+        raise ArgumentError("sampling looks at the first field, which must not be text")
+    kept, weights = sampling.draw(inputs.reshape(len(inputs), -1).T)
+    batch = {name: values[kept] for name, values in batch.items()}
+    batch[names.WEIGHT] = weights * np.ravel(batch.get(names.WEIGHT, 1))
+    return Block(batch, block.steps[kept], block.rank)
 
 
 def _check_target(target: Path, data: Dataset, layout: str, overwrite: bool) -> bool:

@@ -14,6 +14,7 @@ from amsrecord._record.buffer import Buffer
 from amsrecord._record.columns import Columns, resume
 from amsrecord._record.options import Options
 from amsrecord._record.rankfile import RankFile
+from amsrecord._record.sampling.samplers import Sampling
 from amsrecord.errors import ArgumentError
 
 
@@ -31,6 +32,7 @@ class Appender:
         self._columns = columns
         self._options = options
         self._shortcut: Shortcut | None = None
+        self._sampling: Sampling | None = None
         self._unsettled = False
         self._due = time.monotonic() + options.flush_interval
         self._stepped: bool | None = None
@@ -75,10 +77,18 @@ class Appender:
     def _check(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> Batch:
         shortcut = self._shortcut
         batch = shortcut.match(inputs, outputs, predicate) if shortcut and where is None else None
+        columns = self._columns
         if batch is None:
-            batch, columns = check_batch(inputs, outputs, predicate, where, self._columns)
-            if batch.rows and shortcut is None:
-                self._start(columns, stepped=step is not None)
+            batch, columns = check_batch(inputs, outputs, predicate, where, columns)
+        if batch.rows and self._options.sample:
+            if self._sampling is None:
+                # A run that resumes a file must not repeat the draws of the run before.
+                key = (self._options.rank, self.rows, step or 0)
+                self._sampling = Sampling(self._options.sample, key)
+            kept, weights = self._sampling.draw(batch.inputs)
+            batch = batch.take(kept)._replace(weights=weights)
+        if batch.rows and shortcut is None:
+            self._start(columns, stepped=step is not None)
         return batch
 
     def _put(self, batch: Batch, step: int | None) -> int:
@@ -130,7 +140,7 @@ class Appender:
             columns, options.domain_name, file.survey, file.path
         )  # a failed start may have made it
         labels = options.new_labels(columns, file)
-        arrays = options.new_arrays(columns, file, steps=stepped, weights=False)
+        arrays = options.new_arrays(columns, file, steps=stepped)
         if labels or arrays:
             file.extend(labels or Labels(), arrays)
         file.fill_weights()

@@ -12,6 +12,7 @@ from amsrecord._format.schema import STEP_ARRAYS, ArraySpec, Labels, default_chu
 from amsrecord._hdf5 import access, values
 from amsrecord._record.columns import Columns
 from amsrecord._record.rankfile import RankFile
+from amsrecord._record.sampling.samplers import Sampler
 from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, warn
 
 
@@ -48,6 +49,7 @@ class Options:
     compression: str | None
     chunk_rows: int | None
     flush_interval: float
+    sample: Sampler | None
 
     def unit_lists(self, columns: Columns, file: RankFile) -> dict[str, tuple[str, ...]]:
         """The units of each side that gains some. Raises if they contradict the file's."""
@@ -98,9 +100,7 @@ class Options:
                 warn(f"{file.path} keeps its attribute {key!r} = {value!r}, not {given.tolist()!r}")
         return {key: value for key, value in self.attrs.items() if key not in stored}
 
-    def new_arrays(
-        self, columns: Columns, file: RankFile, *, steps: bool, weights: bool
-    ) -> dict[str, ArraySpec]:
+    def new_arrays(self, columns: Columns, file: RankFile, *, steps: bool) -> dict[str, ArraySpec]:
         """The arrays that the file lacks, in the order in which they must be linked."""
         assert columns.dtype is not None
         row_bytes = sum(columns.widths.values()) * columns.dtype.itemsize
@@ -114,7 +114,7 @@ class Options:
         }
         if columns.predicate:
             arrays[names.PREDICATE] = column._replace(dtype=np.dtype(np.uint8))
-        if weights:
+        if self.sample:
             arrays[names.WEIGHTS] = column._replace(dtype=np.dtype(np.float64))
         if steps:
             arrays.update(STEP_ARRAYS)

@@ -20,6 +20,7 @@ from amsrecord._record.claim import make_directory
 from amsrecord._record.columns import Columns, check_names, resume
 from amsrecord._record.options import Options, check_attrs, check_units
 from amsrecord._record.rankfile import RankFile
+from amsrecord._record.sampling.samplers import Sampler, check_sampler
 from amsrecord._record.turns import Turns
 from amsrecord.errors import ArgumentError, DataError, warn
 
@@ -49,6 +50,7 @@ class Recorder:
         compression: None or "gzip". Compression needs the hyperslab engine.
         chunk_rows: Rows in each HDF5 chunk of a new file.
         engine: "direct" is kill-proof, "hyperslab" goes through h5py, "auto" prefers "direct".
+        sample: A `UniformSampler` or `CoverageSampler`, to keep only a share of the rows.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class Recorder:
         compression: Literal["gzip"] | None = None,
         chunk_rows: int | None = None,
         engine: Literal["auto", "direct", "hyperslab"] = "auto",
+        sample: Sampler | None = None,
     ):
         _checks.choice("compression", compression, COMPRESSIONS)
         if chunk_rows is not None:
@@ -85,6 +88,7 @@ class Recorder:
             compression,
             chunk_rows,
             _check_interval(flush_interval),
+            check_sampler(sample),
         )
         columns = _wanted_columns(input_names, output_names, dtype, store_predicate)
         prefix = domain_name if prefix is None else prefix

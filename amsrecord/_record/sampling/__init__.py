@@ -1,0 +1,1 @@
+"""Keeping a share of the rows, each with its weight."""

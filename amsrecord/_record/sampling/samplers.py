@@ -1,0 +1,75 @@
+"""The samplers that users pass, and one run of one."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from amsrecord import _checks
+from amsrecord._checks import Array
+from amsrecord._record.sampling.budget import Budget
+from amsrecord._record.sampling.rarity import Rarity
+from amsrecord.errors import ArgumentError, ArgumentTypeError
+
+_MOST_COLUMNS = 128  # that are looked at; their tables take 16 MiB
+_SLICE_VALUES = 2**17  # so that the passes over a slice stay within the cache
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Only settings: one object can serve many Recorders."""
+
+    fraction: float
+    seed: int = dataclasses.field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not 0 < _checks.real("fraction", self.fraction) <= 1:
+            raise ArgumentError(f"fraction must be above 0 and at most 1, not {self.fraction}")
+        _checks.integer("seed", self.seed, 0, 2**64 - 1)
+
+
+class UniformSampler(Sampler):
+    """Keeps each row with the chance `fraction`."""
+
+
+class CoverageSampler(Sampler):
+    """Keeps about `fraction` of the rows, preferring inputs unlike those seen so far."""
+
+
+def check_sampler(sample: Any) -> Sampler | None:
+    if sample is None or isinstance(sample, UniformSampler | CoverageSampler):
+        return sample
+    raise ArgumentTypeError(
+        f"sample must be UniformSampler(fraction) or CoverageSampler(fraction), not {sample!r}"
+    )
+
+
+class Sampling:
+    """`key` sets one run's draws apart from those of other ranks and earlier runs."""
+
+    def __init__(self, sampler: Sampler, key: Sequence[int]):
+        self._fraction = float(sampler.fraction)
+        self._covers = isinstance(sampler, CoverageSampler) and sampler.fraction < 1
+        entropy = np.random.SeedSequence(int(sampler.seed), spawn_key=tuple(key))
+        self._random = np.random.Generator(np.random.PCG64(entropy))
+        self._budget = Budget(self._fraction)
+        self._rarity: tuple[int, Rarity] | None = None
+
+    def draw(self, inputs: Sequence[Array] | Array) -> tuple[Array, Array]:
+        """From columns of inputs, the rows to keep and their weights."""
+        rows = len(inputs[0])
+        chances = self._coverage(inputs) if self._covers else np.broadcast_to(self._fraction, rows)
+        kept = np.flatnonzero(self._random.random(rows) < chances)
+        return kept, 1 / chances[kept]
+
+    def _coverage(self, inputs: Sequence[Array] | Array) -> Array:
+        columns = inputs[:: -(-len(inputs) // _MOST_COLUMNS)]
+        if self._rarity is None or self._rarity[0] != len(columns):
+            self._rarity = len(columns), Rarity(len(columns))
+        rarity, size = self._rarity[1], _SLICE_VALUES // len(columns)
+        scores = [
+            rarity.observe(np.array([column[start : start + size] for column in columns], float))
+            for start in range(0, len(columns[0]), size)
+        ]
+        return self._budget.chances(scores[0] if len(scores) == 1 else np.concatenate(scores))
