@@ -229,3 +229,23 @@ def test_the_harness_catches_a_missing_sync(tmp_path, monkeypatch):
     with pytest.raises((AssertionError, OSError, RuntimeError)):
         for done, image in power_loss_states(run.before, run.log, random.Random(0), 20):
             run.judge(image, run.allowed(done), may_tear=True)
+
+
+@pytest.mark.parametrize("fsync", [False, True])
+@pytest.mark.parametrize("widths", [(1, 1), (20, 1)])
+def test_weights_are_committed_with_their_rows(tmp_path, widths, fsync):
+    path = record(tmp_path, 6, per_step=6, widths=widths, chunk_rows=8)
+    before = path.read_bytes()
+    options = {"sample": amsrecord.UniformSampler(0.5), "flush_interval": 0, "fsync": fsync}
+    with logging() as log:
+        record(tmp_path, 24, start=12, per_step=12, widths=widths, **options)
+    states = (
+        power_loss_states(before, log, random.Random(0), 4) if fsync else kill_states(before, log)
+    )
+    for *_, image in states:
+        path.write_bytes(image)
+        seen = amsrecord.open(path, fields=["inputs", "weight"]).read()
+        np.testing.assert_array_equal(seen["weight"], 1 + (seen["inputs"][:, 0] >= 12))
+        stored = contents(record(tmp_path, 2, start=100, per_step=2, widths=widths))
+        if "amsrecord/weight" in stored:
+            assert stored["amsrecord/weight"].tolist() == [*seen["weight"], 1, 1]

@@ -9,6 +9,7 @@ from amsrecord._checks import Array
 _AIM, _LEAST, _MOST = 0.95, 0.87, 1.15
 # A young run has no savings yet, so it may borrow this many rows, up to this many times its due.
 _LOAN_ROWS, _LOAN_FACTOR = 1000, 8
+_BRAKE = 32  # 2% over the aim halves the chances
 _FLOOR = 1 / 32  # of `fraction`: no chance is lower, which bounds the weights
 
 _HALF_OCTAVES = 128
@@ -35,12 +36,15 @@ class Budget:
         self._history += np.bincount(bins, minlength=_HALF_OCTAVES)[:_HALF_OCTAVES]
         # The factor that would have met the aim, had it been used from the start.
         self._factor = self._solve(_MIDDLES, self._history, _AIM * due, self._factor)
-        chances = np.clip(scores * self._factor, self._floor, 1)
+        # Where scores keep rising, that overspends. A brake keeps the room for real surprises.
+        loan = min(_LOAN_ROWS, _LOAN_FACTOR * due)
+        factor = self._factor / max(1, self._spent / max(_AIM * due, loan)) ** _BRAKE
+        chances = np.clip(scores * factor, self._floor, 1)
         spent = float(chances.sum())
-        most = max(_MOST * due, min(_LOAN_ROWS, _LOAN_FACTOR * due))
+        most = max(_MOST * due, loan)
         allowed = min(max(spent, _LEAST * due - self._spent), most - self._spent)
         if allowed != spent:
-            start = self._factor * max(allowed, self._floor) / spent
+            start = factor * max(allowed, self._floor) / spent
             factor = self._solve(scores, np.ones(len(scores)), allowed, start)
             chances = np.clip(scores * factor, self._floor, 1)
         self._spent += float(chances.sum())

@@ -9,6 +9,7 @@ from amsrecord._checks import Array
 _CELLS = 16  # along an axis; the last is for NaN and infinity
 _FINITE = _CELLS - 1
 _GROUP = 4  # columns to a table, which then has a slot for every cell and needs no hashing
+_OUTLYING_SHARE = 0.1  # of all scores, added to those of the rows beyond the fences
 _LIMIT = 1e300  # larger values count as this, so that differences stay finite
 
 
@@ -25,12 +26,16 @@ class Rarity:
         self._tables = [np.zeros((_CELLS,) * len(group)) for group in self._groups]
         self._low, self._high = np.full(columns, np.inf), np.full(columns, -np.inf)
         self._origin, self._width = np.zeros(columns), np.zeros(columns)
-        self._rows = 0
+        self._rows = self._outlying = 0
+        self._total = 0.0  # of all scores
+        self._fences = np.zeros((2, columns, 1), np.uint16)  # the lowest and highest usual cell
+        self._fences_due = 0  # at this many rows
 
     def observe(self, values: Array) -> Array:
         """Count (columns, rows) float64 values, which get overwritten. Returns each row's score.
 
-        The score is 1 / the share of all rows that lie in its cell, averaged over the groups.
+        The score is 1 / the share of all rows that lie in its cell, averaged over the groups,
+        and more for a row that lies far out in some column.
         """
         cells = self._cells(values)
         self._rows += values.shape[1]
@@ -43,7 +48,25 @@ class Rarity:
             np.add.at(counts, slots, 1.0)
             scores += 1 / counts.take(slots)
         scores *= self._rows / len(self._groups)
+        self._total += float(scores.sum())
+        # Among noisy columns every cell is sparse, which would hide an event in just one of them.
+        if self._rows >= self._fences_due:
+            self._place_fences()
+        outlying = ((cells < self._fences[0]) | (cells > self._fences[1])).any(0)
+        if count := int(np.count_nonzero(outlying)):
+            self._outlying += count
+            scores[outlying] += _OUTLYING_SHARE * self._total / self._outlying
         return scores
+
+    def _place_fences(self) -> None:
+        """Around the middle 90% of each column, twice its span away."""
+        for group, table in zip(self._groups, self._tables):
+            for axis, column in enumerate(group):
+                counts = np.moveaxis(table, axis, 0).reshape(_CELLS, -1)[:_FINITE].sum(1).cumsum()
+                low, high = counts.searchsorted([0.05 * counts[-1], 0.95 * counts[-1]]).tolist()
+                margin = max(1, 2 * (high - low))
+                self._fences[:, column, 0] = max(0, low - margin), high + margin
+        self._fences_due = self._rows + self._rows // 8
 
     def _cells(self, values: Array) -> Array:
         low, high = values.min(1), values.max(1)
@@ -76,6 +99,7 @@ class Rarity:
         first, last = math.floor(low / width), math.floor(high / width)
         origin = (first - (_FINITE - 1 - (last - first)) // 2) * width
         self._origin[column], self._width[column] = origin, width
+        self._fences_due = 0
         if old_width:
             axis, group = divmod(column, len(self._groups))
             old = np.moveaxis(self._tables[group], axis, 0)

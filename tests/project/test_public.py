@@ -1,0 +1,53 @@
+"""Programs keep working: public.txt may gain lines and options, but never lose any."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import amsrecord
+import amsrecord.plot
+import amsrecord.torch
+from amsrecord._cli import main
+from amsrecord._read.dataset import Location
+from amsrecord._read.stats import FieldStats
+
+MADE_BY_US = (amsrecord.Dataset, amsrecord.Stats)  # their constructors are not public
+
+
+def signature(function):
+    found = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    return str(found.replace(parameters=bare, return_annotation=found.empty))
+
+
+def describe(name, item):
+    if not inspect.isclass(item):
+        yield name + signature(item)
+    elif issubclass(item, BaseException):
+        yield f"{name}({', '.join(base.__name__ for base in item.__bases__)})"
+    else:
+        if dataclasses.is_dataclass(item):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(item))
+        elif item not in MADE_BY_US:
+            yield name + signature(item.__init__)
+        for key, member in vars(item).items():
+            if not key.startswith("_") and isinstance(member, property):
+                yield f"{name}.{key}"
+            elif not key.startswith("_") and callable(getattr(item, key)):
+                yield f"{name}.{key}{signature(getattr(item, key))}"
+
+
+def surface():
+    for module in (amsrecord, amsrecord.torch, amsrecord.plot):
+        for name in module.__all__:
+            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+    yield from describe("data.locate(i)", Location)
+    yield from describe("stats[field]", FieldStats)
+    for name, command in main.commands.items():
+        yield " ".join(
+            ["amsrecord", name, *(opt for param in command.params for opt in param.opts)]
+        )
+
+
+def test_the_public_surface():
+    assert list(surface()) == Path(__file__).with_name("public.txt").read_text().splitlines()
