@@ -13,6 +13,7 @@ from amsrecord._checks import printable
 from amsrecord._cli import options, terminal
 from amsrecord._cli.terminal import count, progress_bar, say, size
 from amsrecord._maintain.report import spans
+from amsrecord.errors import warn
 
 _MEASURES = ("count", "mean", "std", "min", "max", "nan", "inf", "nonfinite")
 _MOST_LINES = 200  # for one field
@@ -109,6 +110,8 @@ def stats(
         found = data.stats(weighted=weighted, comm=comm, progress=progress)
     if not leads:
         return
+    if not len(data):
+        warn("there are no rows: check the selection")
     if output is not None:
         found.save(output)
     if as_json:

@@ -58,8 +58,10 @@ def size(number: float) -> str:
 @contextlib.contextmanager
 def progress_bar(title: str, *, show: bool = True) -> Iterator[Callable[[int, int], None]]:
     """Yield a `progress(done, total)` callback. The bar appears on a terminal only."""
-    hidden = not (show and sys.stderr.isatty())
-    with Progress(console=console(stderr=True), transient=True, disable=hidden) as bar:
+    if not (show and sys.stderr.isatty()):
+        yield lambda done, total: None
+        return
+    with Progress(console=console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

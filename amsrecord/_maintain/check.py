@@ -70,7 +70,7 @@ def unreadable_finding(path: Path, error: Error) -> Finding:
         severity="error",
         path=path,
         message=str(error),
-        advice="It is beyond `amsrecord repair`. Restore it from a backup or move it away; "
+        advice="It is beyond `amsrecord repair`. Move it away, or restore it if it is damaged; "
         "skip_unreadable=True or --skip-unreadable reads the others.",
     )
 

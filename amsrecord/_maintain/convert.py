@@ -17,7 +17,7 @@ from amsrecord._format.schema import COMPRESSIONS
 from amsrecord._hdf5.drafts import lock_if_present
 from amsrecord._maintain.writers import Block, write_hdf5, write_parquet
 from amsrecord._read.catalog import Field
-from amsrecord._read.dataset import Dataset, describe, require_labels, table_of
+from amsrecord._read.dataset import Dataset, describe, require_labels, with_weights
 from amsrecord._read.table import Progress, Table
 from amsrecord._record.claim import make_directory
 from amsrecord._record.sampling.samplers import Sampler, Sampling, check_sampler
@@ -38,7 +38,9 @@ def convert(
     progress: Progress | None = None,
 ) -> int:
     """Stream `data` into one new file, which appears whole or not at all. Returns its rows."""
-    table = table_of(data).as_type(None if dtype is None else _checks.dtype(dtype, floating=True))
+    table = with_weights(data).as_type(
+        None if dtype is None else _checks.dtype(dtype, floating=True)
+    )
     _checks.choice("layout", layout, LAYOUTS)
     _checks.choice("compression", compression, COMPRESSIONS)
     target = _checks.path("path", path)
@@ -50,8 +52,9 @@ def convert(
         fields.pop(names.PREDICATE, None)
     elif names.PREDICATE not in fields:
         require_labels(data, "a file without one")
+    ranks = [view.part.rank or 0 for view in table.views[:1]]
     source = Table(table.views, fields)
-    sampling = Sampling(sampler, ()) if (sampler := check_sampler(sample)) else None
+    sampling = Sampling(sampler, ranks) if (sampler := check_sampler(sample)) else None
     if sampling:
         fields = {**fields, names.WEIGHT: Field((), np.dtype(np.float64))}
     about = dataclasses.replace(describe(data), fields=fields)
@@ -97,7 +100,7 @@ def _thinned(block: Block, sampling: Sampling) -> Block:
 
 
 def _check_target(target: Path, data: Dataset, layout: str, overwrite: bool) -> bool:
-    sources = [part.path for part in data._catalog.parts]
+    sources = [*data._request.sources.named, *data._catalog.looked_at]
     exists = os.path.lexists(target)
     if target.is_dir():
         raise ArgumentError(f"{target} is a directory: name the file to write")

@@ -16,6 +16,7 @@ from amsrecord.errors import DataError
 
 MOST_COLUMNS = 132
 _BINS, _GRID = 48, 80
+_LARGEST = 1e150
 _SAMPLE_ROWS = 20_000
 _MOST_STEP_BINS, _MOST_RANK_BINS = 200, 64
 
@@ -31,7 +32,7 @@ class Axis:
 
     @property
     def is_log(self) -> bool:
-        return self.low > 0 and self.high / 1e4 > self.low
+        return self.low > 1 / _LARGEST and self.high / 1e4 > self.low
 
     @property
     def edges(self) -> Array:
@@ -46,7 +47,7 @@ class Axis:
         low, high = self.edges[[0, -1]]
         if self.is_log:
             values, low, high = np.log(values), math.log(low), math.log(high)
-        places = (values / 2 - low / 2) / (high / 2 - low / 2)  # halves cannot overflow
+        places = (values - low) / (high - low)
         return np.asarray(np.clip(places * self.bins, 0, self.bins - 1).astype(np.intp))
 
 
@@ -117,13 +118,14 @@ class Counts:
                 field.names[index] if field.names else name + f"[{index}]" * (field.mean.size > 1)
             )
             label += f" [{data.units[label]}]" if label in data.units else ""
-            axis = Axis(label, float(field.min.flat[index]), float(field.max.flat[index]), _BINS)
+            low, high = _drawable(np.array([field.min.flat[index], field.max.flat[index]]))
+            axis = Axis(label, float(low), float(high), _BINS)
             nonfinite = int(field.nonfinite.flat[index])
             self.columns.append(Column(axis, name, index, nonfinite, np.zeros(_BINS, np.int64)))
 
     def _values(self, batch: Batch) -> Array:
         flat = {name: values.reshape(len(values), -1) for name, values in batch.items()}
-        return np.array([flat[column.field][:, column.index] for column in self.columns], float)
+        return _drawable(np.array([flat[c.field][:, c.index] for c in self.columns], float))
 
     def _choose_planes(self, table: Table) -> None:
         """Pairs of up to three inputs, or else of the inputs' first principal components."""
@@ -154,7 +156,7 @@ class Counts:
         low, high = np.array(
             [(self.columns[i].axis.low, self.columns[i].axis.high) for i in self._inputs]
         ).T
-        return np.asarray((points / 2 - low[:, None] / 2) / (high / 2 - low / 2)[:, None])
+        return np.asarray((points - low[:, None]) / (high - low)[:, None])
 
     def _project(self, values: Array) -> Array:
         points = values[self._inputs]
@@ -178,6 +180,11 @@ class Counts:
             np.diff(np.minimum(self.timeline.y.edges, max(places) + 0.5)),
             np.diff(np.minimum(self.timeline.x.edges, max(steps) + 0.5)),
         )
+
+
+def _drawable(values: Array) -> Array:
+    """Matplotlib overflows near the ends of float64, where sentinels lie."""
+    return np.where(np.isfinite(values), np.clip(values, -_LARGEST, _LARGEST), values)
 
 
 class _Linear(Axis):

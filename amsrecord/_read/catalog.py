@@ -13,7 +13,7 @@ from amsrecord._format import names, unwritten
 from amsrecord._hdf5.values import TEXT
 from amsrecord._read.part import Part, snapshot
 from amsrecord._read.sources import Sources
-from amsrecord.errors import DataError, FileError, MissingNameError, warn
+from amsrecord.errors import ArgumentError, DataError, FileError, MissingNameError, warn
 
 _CHUNK_MAP_BYTES = 2**25  # of a Dataset; files beyond that find each chunk by a descent
 
@@ -45,6 +45,7 @@ class Catalog:
     fields: dict[str, Field]
     domain_name: str | None
     units: dict[str, str]
+    looked_at: Sequence[Path] = ()  # also the files that were left out
 
     @property
     def is_ams(self) -> bool:
@@ -59,19 +60,20 @@ class Catalog:
 def load_catalog(request: Request) -> Catalog:
     parts: list[Part] = []
     other_domains = set()
-    for path in request.sources.files(skip_missing=request.skip_unreadable):
+    files = request.sources.files(skip_missing=request.skip_unreadable)
+    for path in files:
         part = _load_part(path, request)
         if part and request.domain_name in (None, part.labels.domain_name):
             parts.append(part)
         elif part:
             other_domains.add(part.labels.domain_name)
     if other_domains and not parts:
-        raise DataError(
+        raise ArgumentError(
             f"no file has the domain {request.domain_name!r}; "
             f"found {listing(sorted(other_domains, key=str))}"
         )
     _warn_of_backups(parts)
-    return combine(parts, request.fields)
+    return dataclasses.replace(combine(parts, request.fields), looked_at=files)
 
 
 def _warn_of_backups(parts: list[Part]) -> None:

@@ -267,7 +267,9 @@ class Dataset:
             progress: Called with (done, total).
         """
         weighted = _checks.flag("weighted", weighted)
-        return summarize(self._table, weighted, comm, executor, progress)
+        return summarize(
+            with_weights(self) if weighted else self._table, weighted, comm, executor, progress
+        )
 
     def to_pandas(self) -> Any:
         """A DataFrame with a column for each column, step and rank. Units are in its `attrs`."""
@@ -302,6 +304,14 @@ def table_of(data: Dataset) -> Table:
     if not isinstance(data, Dataset):
         raise ArgumentTypeError(f"expected a Dataset, from amsrecord.open(), not {data!r}")
     return data._table
+
+
+def with_weights(data: Dataset) -> Table:
+    """With the stored weights, even if `fields=` or `select` left them out."""
+    table, stored = table_of(data), data._catalog.fields.get(names.WEIGHT)
+    if stored is None and any(names.WEIGHTS in part.slots for part in data._catalog.parts):
+        stored = Field((), np.dtype(np.float64))
+    return Table(table.views, {**table.fields, names.WEIGHT: stored}) if stored else table
 
 
 def describe(data: Dataset) -> export.Description:

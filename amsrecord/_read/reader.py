@@ -73,7 +73,8 @@ class PartReader:
     def fill(self, field: str, columns: Sequence[int] | None, rows: Rows, out: Array) -> None:
         """Read a field, or some of its columns, into `out`."""
         part = self.part
-        if part.layout != "plain" and field in (names.PREDICATE, names.WEIGHT):
+        is_ours = part.layout != "plain" or field not in part.fields
+        if is_ours and field in (names.PREDICATE, names.WEIGHT):
             out[:] = self.predicate(rows) if field == names.PREDICATE else self._weights(rows)
             return
         datasets = part.fields[field]

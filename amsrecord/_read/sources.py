@@ -37,19 +37,26 @@ class Sources:
         if not items:
             raise MissingFileError("the source is an empty sequence: name at least one file")
         self._cwd = Path.cwd()
-        self._paths = [_checks.path("source", item) for item in items]
+        self.named = [_checks.path("source", item) for item in items]
         if isinstance(source, set | frozenset):
-            self._paths.sort(key=natural_key)
+            self.named.sort(key=natural_key)
 
     def files(self, *, skip_missing: bool = False) -> list[Path]:
-        found = [file for path in self._paths for file in self._expand(path, skip_missing)]
+        groups = [self._expand(path, skip_missing) for path in self.named]
+        found = [file for group in groups for file in group]
+        # A list may repeat a file on purpose. A directory beside one of its files is a slip.
+        listed = {
+            file for path, group in zip(self.named, groups) if path.is_dir() for file in group
+        }
+        if twice := [path for path in self.named if path in listed]:
+            warn(f"{twice[0]} is named, and so is its directory: its rows come twice")
         if not found:
-            named = _checks.listing(map(str, self._paths))
+            named = _checks.listing(map(str, self.named))
             raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
         return found
 
     def names_directory(self, directory: Path) -> bool:
-        return any(path.resolve() == directory.resolve() for path in self._paths)
+        return any(path.resolve() == directory.resolve() for path in self.named)
 
     def _expand(self, path: Path, skip_missing: bool) -> list[Path]:
         if os.path.isdir(path):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 
 import pytest
 from support import assert_holds, contents, python, rows, run, steps_in
@@ -21,8 +22,10 @@ def at_line(nth, intrusion, call):
     seen = set()
 
     def trace(frame, event, _):
-        if not frame.f_code.co_filename.startswith(PACKAGE) or frame.f_code.co_name == "__del__":
+        if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
+        if any(caller.f_code.co_name == "__del__" for caller, _ in traceback.walk_stack(frame)):
+            return None  # Python itself ignores exceptions there
         place = (frame.f_code, frame.f_lineno, frame.f_back.f_lineno)
         if event == "line" and place not in seen:
             seen.add(place)

@@ -138,3 +138,12 @@ def test_the_overview_counts_every_row(tmp_path, width):
     assert counts.timeline.counts.diagonal().tolist() == [500, 0, 0, 0, 0, 500]
     figure = amsrecord.plot.overview(amsrecord.open(tmp_path))
     assert "input_0" in [axes.get_title() for axes in figure.axes]
+
+
+def test_the_overview_takes_the_ends_of_float64(tmp_path):
+    values = np.array([[1, -1e308, 1e300], [np.finfo(float).max, 1e308, 1e-300]])
+    with amsrecord.Recorder(tmp_path, "gas") as rec:
+        rec.append(values, values[:, 0])
+    data = amsrecord.open(tmp_path)
+    assert [column.counts.sum() for column in Counts(data, None).columns] == [2] * 4
+    amsrecord.plot.overview(data).savefig(tmp_path / "x.png")

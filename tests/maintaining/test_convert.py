@@ -172,3 +172,13 @@ def test_statistics_over_mpi_ranks(data):
             data.stats(comm=comm)
     """
     run(python(source, data.files[0].parent, ranks=3))
+
+
+def test_sources_that_were_left_out_are_safe_too(tmp_path):
+    paths = [record(tmp_path, 3, domain=domain) for domain in "xy"]
+    (listing := tmp_path / "list.txt").write_text("x_0.h5\ny_0.h5")
+    for target in (listing, paths[1]):
+        with pytest.raises(ValueError, match="one of the sources"):
+            amsrecord.convert(amsrecord.open(listing, domain_name="x"), target, overwrite=True)
+    with pytest.warns(AmsrecordWarning, match="twice"):
+        amsrecord.open([tmp_path, paths[0]], domain_name="x")

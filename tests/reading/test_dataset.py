@@ -210,7 +210,7 @@ def test_files_that_disagree_are_refused(tmp_path, options, message):
         amsrecord.open(tmp_path)
     if "domain" in options:
         assert len(amsrecord.open(tmp_path, domain_name="other")) == 4
-        with pytest.raises(DataError, match="'gas', 'other'"):
+        with pytest.raises(ValueError, match="'gas', 'other'"):
             amsrecord.open(tmp_path, domain_name="x")
 
 

@@ -8,6 +8,7 @@ import amsrecord
 from amsrecord import CoverageSampler, Recorder, UniformSampler
 from amsrecord._cli import main
 from amsrecord._record.sampling.rarity import Rarity
+from amsrecord._record.sampling.samplers import Sampling
 
 SAMPLERS = [UniformSampler, CoverageSampler]
 
@@ -75,15 +76,27 @@ def test_counts_survive_the_widening_of_the_grid():
 
 
 @pytest.mark.parametrize("kind", SAMPLERS)
-def test_weighted_statistics_are_unbiased(tmp_path, kind):
-    values = np.random.default_rng(0).gamma(2, size=(20_000, 2))
-    estimates = []
-    for seed in range(20):
-        sampled(tmp_path / str(seed), kind(0.05, seed=seed), values, 2000)
-        found = amsrecord.open(tmp_path / str(seed)).stats(weighted=True)["inputs"]
-        estimates.append([found.count[0], found.mean[0], found.std[0]])
-    error = np.mean(estimates, 0) - [20_000, values[:, 0].mean(), values[:, 0].std()]
-    assert (np.abs(error) < 3.5 * np.std(estimates, 0) / 20**0.5).all()
+def test_weighted_sums_are_unbiased(kind):
+    values = np.random.default_rng(0).gamma(2, size=(4, 2, 500))
+    estimates = np.zeros((400, 3))
+    for seed, sums in enumerate(estimates):
+        sampling = Sampling(kind(0.1, seed=seed), ())
+        for columns in values:
+            kept, weights = sampling.draw(columns)
+            sums += weights @ columns[0, kept, None] ** [0, 1, 2]
+    error = estimates.mean(0) - (values[:, 0].reshape(-1, 1) ** [0, 1, 2]).sum(0)
+    assert (np.abs(error) < 3.5 * estimates.std(0) / 400**0.5).all()
+
+
+def test_weighted_statistics_undo_the_preference_for_rare_rows(tmp_path):
+    values = np.random.default_rng(0).gamma(2, size=(100_000, 2))
+    kept, weights = sampled(tmp_path, CoverageSampler(0.1), values)
+    data = amsrecord.open(tmp_path)
+    found = data.stats(weighted=True)["inputs"]
+    np.testing.assert_allclose(found.mean, np.average(values[kept], 0, weights))
+    np.testing.assert_allclose(found.count, weights.sum())
+    np.testing.assert_allclose([found.mean, found.std], [values.mean(0), values.std(0)], 0.05)
+    assert (data.stats()["inputs"].mean > 1.5 * values.mean(0)).all()
 
 
 @pytest.mark.parametrize("kind", SAMPLERS)
@@ -145,3 +158,17 @@ def test_bad_samplers(tmp_path, fraction):
         CoverageSampler(fraction)
     with pytest.raises(TypeError, match="UniformSampler"):
         Recorder(tmp_path, "gas", sample=fraction)
+
+
+def test_short_runs_without_steps_do_not_repeat_their_draws(tmp_path):
+    for start in range(0, 800, 20):
+        record(tmp_path, 20, start=start, sample=UniformSampler(0.05))
+    assert 20 < len(amsrecord.open(tmp_path)) < 60
+
+
+@pytest.mark.parametrize("fields", [["inputs", "outputs"], ["input_0"]])
+def test_naming_fields_does_not_lose_the_weights(tmp_path, fields):
+    data = amsrecord.open(record(tmp_path, 100, sample=UniformSampler(0.5)), fields=fields)
+    assert np.ravel(data.stats(weighted=True)[fields[0]].count)[0] == 2 * len(data)
+    amsrecord.convert(data, tmp_path / "out.h5", layout="caffe")
+    assert set(contents(tmp_path / "out.h5")["weight"]) == {2}

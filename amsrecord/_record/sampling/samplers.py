@@ -1,6 +1,7 @@
 """The samplers that users pass, and one run of one."""
 
 import dataclasses
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from amsrecord._record.sampling.rarity import Rarity
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 _MOST_COLUMNS = 128  # that are looked at; their tables take 16 MiB
+_KEY_ROWS = 1024
 _SLICE_VALUES = 2**17  # so that the passes over a slice stay within the cache
 
 
@@ -51,14 +53,21 @@ class Sampling:
     def __init__(self, sampler: Sampler, key: Sequence[int]):
         self._fraction = float(sampler.fraction)
         self._covers = isinstance(sampler, CoverageSampler) and sampler.fraction < 1
-        entropy = np.random.SeedSequence(int(sampler.seed), spawn_key=tuple(key))
-        self._random = np.random.Generator(np.random.PCG64(entropy))
+        self._seed, self._key = int(sampler.seed), key
+        self._random: np.random.Generator | None = None
         self._budget = Budget(self._fraction)
         self._rarity: tuple[int, Rarity] | None = None
 
     def draw(self, inputs: Sequence[Array] | Array) -> tuple[Array, Array]:
         """From columns of inputs, the rows to keep and their weights."""
         rows = len(inputs[0])
+        if self._random is None:
+            # The first values count too: a run that kept nothing has left the key as it was.
+            first = np.array([column[:_KEY_ROWS] for column in inputs[:_MOST_COLUMNS]], "<f8")
+            entropy = np.random.SeedSequence(
+                self._seed, spawn_key=(*self._key, zlib.crc32(first.data))
+            )
+            self._random = np.random.Generator(np.random.PCG64(entropy))
         chances = self._coverage(inputs) if self._covers else np.broadcast_to(self._fraction, rows)
         kept = np.flatnonzero(self._random.random(rows) < chances)
         return kept, 1 / chances[kept]
