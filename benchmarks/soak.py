@@ -58,12 +58,17 @@ def main(kills):
             committed[0] = 0
             with scratch(1) as folder:
                 for _ in range(KILLS_A_FILE):
+                    before = committed[0]
                     if (child := os.fork()) == 0:
                         try:
                             record_until_killed(folder, width, committed)
                         finally:
                             os._exit(1)
-                    time.sleep(rng.uniform(0, 0.08))
+                    if rng.random() < 0.8:  # the other kills strike while it opens or creates
+                        deadline = time.monotonic() + 10
+                        while committed[0] == before and time.monotonic() < deadline:
+                            time.sleep(0.001)
+                    time.sleep(rng.uniform(0, 0.03))
                     os.kill(child, signal.SIGKILL)
                     assert os.waitpid(child, 0)[1] == signal.SIGKILL, "the writer failed"
                     torn += judge(folder / "soak_0.h5", width, committed[0])

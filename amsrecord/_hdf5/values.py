@@ -139,9 +139,16 @@ def check_text(text: str, what: str) -> None:
         raise ArgumentError(f"{what} must be UTF-8 text without NUL characters, not {text!r}")
 
 
+def has_masked_entries(value: Any) -> bool:
+    # The first test spares most programs the slow import of numpy.ma.
+    return (
+        hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value)
+    )
+
+
 def storable(value: Any, what: str) -> Array:
     """`value` as an array of booleans, integers, floats or text that h5py writes as it is."""
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if has_masked_entries(value):
         raise ArgumentError(f"{what} has masked entries: fill them with .filled(value)")
     try:
         array = np.asarray(value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from amsrecord._checks import Array, listing
 from amsrecord._format.names import MOST_COLUMNS
+from amsrecord._hdf5.values import has_masked_entries
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 _SPELLINGS = (
@@ -17,7 +18,7 @@ _SPELLINGS = (
 
 
 def to_numpy(value: Any, what: str) -> Array:
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+    if has_masked_entries(value):
         raise ArgumentError(
             f"{what} has masked entries: fill them with .filled(np.nan), "
             "or pass its .data and drop the rows with where="

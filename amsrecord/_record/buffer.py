@@ -55,7 +55,7 @@ class Buffer:
                 return 0
             given = [*inputs, *outputs] if predicate is None else [*inputs, *outputs, predicate]
             count = len(given[0])
-            if start + count > self.capacity or list(map(type, given)) != self._types:
+            if start + count > self.capacity or [*map(type, given)] != self._types:
                 return 0
             if count > _FEW_ROWS and not (count <= self.largest and given[0].flags.contiguous):
                 return 0

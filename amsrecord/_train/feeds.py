@@ -43,8 +43,18 @@ class _Round(NamedTuple):
     rows: Batch  # window after window
     starts: Array  # where each lane's first row is,
     strides: Array  # and how far its next one
+    even_streams: int  # how many, if they all have equally many lanes; else 0
 
     def take(self, batch: int, lane: int, count: int, lanes: int) -> Batch:
+        if self.even_streams and count == len(self.starts):  # one strided copy does it
+            batches = len(next(iter(self.rows.values()))) // count
+            shape = (self.even_streams, batches, count // self.even_streams)
+            return {
+                name: values.reshape(*shape, *values.shape[1:])[:, batch]
+                .copy()
+                .reshape(count, *values.shape[1:])
+                for name, values in self.rows.items()
+            }
         own = slice((lane - self.first_lane) % lanes, (lane - self.first_lane) % lanes + count)
         places = self.starts[own] + batch * self.strides[own]
         return {name: values.take(places, 0) for name, values in self.rows.items()}
@@ -144,11 +154,13 @@ class Shuffled:
             ranges = order.window(round_, stream)
             if ranges and not self._stopping:
                 size = sum(stop - start for start, stop in ranges)
-                source, places = self._window(ranges, permutation(size), everything)
+                own = order.turned(permutation(size), stream)
+                source, places = self._window(ranges, own, everything)
                 for name, values in source.items():
                     values.take(places, 0, rows[name][at : at + size], "clip")  # unbuffered
         starts = np.arange(widths.sum()) + np.repeat(firsts * (geometry.round_batches - 1), widths)
-        return _Round(geometry.edges[streams[0]], rows, starts, np.repeat(widths, widths))
+        even = len(streams) * bool((widths == widths[0]).all())
+        return _Round(geometry.edges[streams[0]], rows, starts, np.repeat(widths, widths), even)
 
     def _window(
         self, ranges: list[tuple[int, int]], permutation: Array, everything: Batch | None

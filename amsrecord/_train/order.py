@@ -16,7 +16,7 @@ import numpy as np
 from amsrecord._checks import Array
 
 _STREAMS = 64
-_STRATA = 8
+_STRATA = (0, 7, 3, 4, 1, 6, 2, 5)  # eighths of the data, in an order whose pairs balance
 _MOST_BLOCK_ROWS = 8192
 _MOST_WINDOW_ROWS = 2**17
 
@@ -55,20 +55,25 @@ class EpochOrder:
         # Every few blocks on the tape hold one from each stretch of the data, so that no part
         # of an epoch leans towards early or late rows.
         blocks = geometry.rows // geometry.block
-        strata = _STRATA if blocks >= 64 * _STRATA else 1
+        order = _STRATA if blocks >= 64 * len(_STRATA) else (0,)
+        strata = len(order)
         each = blocks // strata
         self._blocks = np.empty((each, strata), np.uint32 if blocks < 2**32 else np.int64)
         turns = random.randint(0, strata, each, np.int64)
-        for stratum in range(strata):
-            places = (turns + stratum) % strata
+        for place, stratum in enumerate(order):
+            places = turns ^ place  # which moves the pairs about, but keeps them together
             self._blocks[np.arange(each), places] = random.permutation(each) + stratum * each
         # The rows that fill no block lie between two random blocks, and end the tape.
         self._taped = each * strata * geometry.block
         self._gap = int(random.randint(0, each * strata + 1, dtype=np.int64))
 
     def permutation(self, round_: int, size: int) -> Array:
-        """The order of a window's rows. Streams share it: their blocks are unrelated anyway."""
+        """Drawing is slow, so the streams of a round share one, each `turned` its own way."""
         return np.random.RandomState([*self._key, 1, round_]).permutation(size)
+
+    @staticmethod
+    def turned(permutation: Array, stream: int) -> Array:
+        return np.roll(permutation, stream * len(permutation) // _STREAMS)
 
     def window(self, round_: int, stream: int) -> list[tuple[int, int]]:
         """Ranges of rows."""

@@ -186,9 +186,9 @@ def test_ranks_together_read_the_data_about_once(long_run, monkeypatch, size, bu
 @pytest.mark.parametrize(
     ("seed", "number", "expected"),
     [
-        (0, 0, [481058, 147317, 147456, 392786, 265121]),
-        (1, 0, [287403, 92557, 92423, 87932, 522484]),
-        (1099511627776, 3, [407963, 335002, 315652, 324467, 630326]),
+        (0, 0, [243458, 307169, 627474, 152786, 405244]),
+        (1, 0, [539803, 572710, 572552, 367532, 202569]),
+        (1099511627776, 3, [339563, 94911, 438666, 84467, 286180]),
     ],
 )
 def test_the_order_is_pinned(long_run, seed, number, expected):
@@ -235,7 +235,8 @@ def test_n_d_fields_labels_dtype_and_normalize(tmp_path):
     images, labels = (np.concatenate([batch[name] for batch in batches]) for name in data.fields)
     assert (images.shape, images.dtype) == ((30, 2, 3), "f4")
     np.testing.assert_allclose(images[:, 1, 2], (labels - 2**60 - 14.5) / np.arange(30).std(), 1e-6)
-    assert all(batch["label"].flags.owndata for batch in batches)
+    labels = batches[0]["label"]  # a batch keeps no buffer alive
+    assert labels.base is None or labels.base.nbytes == labels.nbytes
 
 
 @pytest.mark.parametrize(
