@@ -213,6 +213,8 @@ class Recorder:
 
     def __del__(self) -> None:
         if hasattr(self, "_turns"):  # __init__ may have failed
+            # No call can be under way. And a finaliser, run in any thread, must never wait.
+            self._turns = Turns()
             self._close_for_good()
 
     def _close_for_good(self) -> None:
