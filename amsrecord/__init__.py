@@ -3,7 +3,7 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from amsrecord._hdf5.arrayfile import ArrayFile
+from amsrecord._arrayfile.arrayfile import ArrayFile
 from amsrecord._maintain.check import check
 from amsrecord._maintain.convert import convert
 from amsrecord._maintain.info import info

@@ -1,9 +1,12 @@
 """Exceptions and warnings. Each error is also the builtin that a caller would expect."""
 
+import contextlib
 import errno
 import os
 import sys
+import traceback
 import warnings
+from collections.abc import Iterator
 from types import FrameType
 
 __all__ = ["AmsrecordWarning", "DataError", "Error", "FileError", "LockedError"]
@@ -11,6 +14,11 @@ __all__ = ["AmsrecordWarning", "DataError", "Error", "FileError", "LockedError"]
 
 class Error(Exception):
     """The base of every error that amsrecord raises."""
+
+    _way_out = ""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}. {self._way_out}" if self._way_out else super().__str__()
 
 
 class DataError(Error, ValueError):
@@ -45,8 +53,12 @@ class BoundsError(ArgumentError, IndexError):
 
 
 class MissingNameError(Error, KeyError):
-    def __str__(self) -> str:
-        return str(self.args[0])  # KeyError would show the message's repr
+    def __str__(self) -> str:  # KeyError would show the message's repr
+        return ". ".join(filter(None, [str(self.args[0]), self._way_out]))
+
+
+class UnknownFieldError(ArgumentError, KeyError):
+    __str__ = MissingNameError.__str__
 
 
 class MissingExtraError(Error, ImportError):
@@ -69,7 +81,12 @@ class ForbiddenFileError(FileError, PermissionError):
     pass
 
 
-_NO_ROOM = "free some space and call again; committed rows are intact"
+_LATE = (
+    "on a local disk, committed rows are intact. A network file system can report this late, for "
+    "rows that were committed without fsync=True and may now be zeros: look at the last ones"
+)
+_NO_ROOM = f"free some space and call again; {_LATE}"
+_OUR_CODE = {"amsrecord", "h5py", "numpy", *sys.stdlib_module_names}
 _BY_ERRNO: dict[int | None, tuple[type[FileError], str]] = {
     errno.ENOENT: (MissingFileError, "check the path"),
     errno.EEXIST: (ExistingFileError, "remove it or choose another path"),
@@ -82,11 +99,51 @@ _BY_ERRNO: dict[int | None, tuple[type[FileError], str]] = {
 }
 
 
-def file_error(cause: OSError, action: str, path: str | os.PathLike[str]) -> FileError:
+def add_way_out(error: Error, way_out: str) -> None:
+    """For a caller that knows a way out, which the code that found the fault could not."""
+    error._way_out = way_out
+
+
+def for_terminal(error: Error) -> str:
+    """The message, without the number and the quotes that Python gives a system error."""
+    if isinstance(error, OSError) and error.filename:
+        return ". ".join(filter(None, [f"{error.filename}: {error.strerror}", error._way_out]))
+    return str(error)
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether HDF5 refused a file's bytes. An error of the system may be gone tomorrow."""
+    return isinstance(error, FileError) and not error.errno
+
+
+def is_callers(error: BaseException) -> bool:
+    """Whether the caller's code raised this inside ours, as a signal handler can at any line.
+
+    Such an exception says nothing about a file or an argument, and must pass through unchanged.
+    """
+    if isinstance(error, OSError) and error.errno and not isinstance(error, TimeoutError):
+        return False
+    frames = traceback.walk_tb(error.__traceback__)
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    return any(module.partition(".")[0] not in _OUR_CODE for module in modules)
+
+
+@contextlib.contextmanager
+def tolerating(*kinds: type[Exception]) -> Iterator[None]:
+    """`contextlib.suppress`, which lets the caller's own exceptions through."""
+    try:
+        yield
+    except kinds as error:
+        if is_callers(error):
+            raise
+
+
+def file_error(cause: OSError, action: str, path: str | os.PathLike[str]) -> OSError:
     """The system's error as ours, naming the file and keeping `errno`."""
-    if isinstance(cause, FileError):
+    if isinstance(cause, FileError) or is_callers(cause):
         return cause
-    kind, advice = _BY_ERRNO.get(cause.errno, (FileError, ""))
+    is_lost_write = cause.errno == errno.EIO and action.startswith(("write", "sync", "close"))
+    kind, advice = _BY_ERRNO.get(cause.errno, (FileError, _LATE if is_lost_write else ""))
     message = f"cannot {action}: {cause.strerror or cause}" + (f" ({advice})" if advice else "")
     return kind(cause.errno, message, os.fspath(path))
 

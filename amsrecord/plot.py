@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from amsrecord import _checks
-from amsrecord._picture.counts import Counts
+from amsrecord._overview.counts import Counts
 from amsrecord._read.dataset import Dataset
 from amsrecord._read.table import Progress
 
@@ -19,7 +19,7 @@ def overview(data: Dataset, *, progress: Progress | None = None) -> "Figure":
     It reads the data twice, in bounded memory. Save the result with `.savefig(path)`.
     """
     _checks.extra("matplotlib", "plot")
-    from amsrecord._picture.page import draw
+    from amsrecord._overview.page import draw
 
     counts = Counts(data, progress)
     title = f"{len(data):,} rows in {len(data.files):,} file{'s' * (len(data.files) != 1)}"

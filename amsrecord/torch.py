@@ -1,5 +1,6 @@
 """The Loader for PyTorch."""
 
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +11,7 @@ from amsrecord._read.dataset import Dataset
 from amsrecord._read.stats import Stats
 from amsrecord._read.table import Batch
 from amsrecord._train import loader
+from amsrecord._train import state as saved
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 if TYPE_CHECKING:
@@ -56,7 +58,8 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
             normalize=normalize,
             buffer_bytes=buffer_bytes,
         )
-        for name, field in self._table.fields.items():
+        self._place = loader.cursor_of(self)
+        for name, field in self._place.batches.table.fields.items():
             if field.dtype.hasobject or (field.dtype.itemsize > 8 and dtype is None):
                 raise ArgumentTypeError(
                     f"{name!r} is text or a long double, which no tensor holds: select the rest"
@@ -69,12 +72,13 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
         # with it a count of the passes that each has begun, and the position at a given count.
         self._begun = _shared(_MOST_WORKERS)
         self._origin = _shared(3)  # passes begun, epoch, rows consumed
+        self._place.on_move = functools.partial(_publish, self._begun, self._origin)
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         worker = torch.utils.data.get_worker_info()
         if worker is None:
             if self._worker_passes:
-                self._move_to(self.epoch + 1, 0)
+                self._place.move_to(self.epoch + 1, 0)
             return self._publishing(super().__iter__())
         if worker.num_workers > _MOST_WORKERS:
             raise ArgumentError(f"num_workers must be at most {_MOST_WORKERS}")
@@ -84,20 +88,14 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
         self._begun[worker.id] = begun + 1
         if worker.id == 0:  # a later DataLoader may have more workers
             self._begun[worker.num_workers :] = begun + 1
-        return self._batches(*self._start_of(begun), worker.id, worker.num_workers)
+        share = (worker.id, worker.num_workers)
+        return map(self._tensors, self._place.batches.from_position(*self._start_of(begun), *share))
 
     def _publishing(self, batches: Iterator[Any]) -> Iterator[Any]:
         try:
-            yield from batches
+            yield from map(self._tensors, batches)
         finally:
-            self._publish()
-
-    def _move_to(self, epoch: int, consumed: int) -> None:
-        super()._move_to(epoch, consumed)
-        self._publish()
-
-    def _publish(self) -> None:
-        self._origin[:] = torch.tensor([int(self._begun.max()), *self._next_start()])
+            _publish(self._begun, self._origin, self._place)
 
     def _start_of(self, begun: int) -> tuple[int, int]:
         origin, epoch, consumed = self._origin.tolist()
@@ -111,10 +109,12 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
     @property
     def epoch(self) -> int:
         """With workers, the epoch of the last pass that they began."""
-        return self._start_of(int(self._begun.max()) - 1)[0] if self._worker_passes else self._epoch
+        return (
+            self._start_of(int(self._begun.max()) - 1)[0] if self._worker_passes else super().epoch
+        )
 
     def set_epoch(self, epoch: int) -> None:
-        self._resuming = self._resuming and not self._worker_passes
+        self._place.resuming = self._place.resuming and not self._worker_passes
         super().set_epoch(epoch)
 
     def state_dict(self, *, batches_consumed: int | None = None) -> dict[str, Any]:
@@ -128,19 +128,20 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
             )
         count = _checks.integer("batches_consumed", batches_consumed)
         epoch, consumed = self._start_of(int(self._begun.max()) - 1)
-        if not self._repeat and count > (length := len(self) - consumed // self._global):
+        batches = self._place.batches
+        if not batches.repeat and count > (length := len(self) - consumed // batches.global_size):
             raise ArgumentError(
                 f"batches_consumed={count}, but this pass has only {length}: count from its start"
             )
-        return self._state(*self._after(epoch, consumed, count))
+        return saved.state(batches.settings, *batches.after(epoch, consumed, count))
 
-    def _finish(self, batch: Batch) -> dict[str, torch.Tensor]:
-        tensors = {
-            name: torch.from_numpy(values) for name, values in super()._finish(batch).items()
-        }
-        if self._device is None:
-            return tensors
-        return {name: tensor.to(self._device) for name, tensor in tensors.items()}
+    def _tensors(self, batch: Batch) -> dict[str, torch.Tensor]:
+        tensors = {name: torch.from_numpy(values) for name, values in batch.items()}
+        return {k: v.to(self._device) for k, v in tensors.items()} if self._device else tensors
+
+
+def _publish(begun: torch.Tensor, origin: torch.Tensor, cursor: loader.Cursor) -> None:
+    origin[:] = torch.tensor([int(begun.max()), *cursor.next_start()])
 
 
 def _shared(size: int) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Log a file's writes, truncations and syncs, and rebuild every state that a crash could leave."""
 
 import contextlib
+import errno
 import os
 from itertools import pairwise
 from unittest import mock
@@ -80,3 +81,50 @@ def power_loss_states(before, log, rng, samples):
         for part in pending:
             apply(durable, part)
         pending = []
+
+
+class Disk:
+    """What a power loss would leave of one file, where the n-th call that changes it fails.
+
+    The failure drops every dirty page, as a failed sync does on Linux and a late error on NFS, and
+    later calls succeed. With `evict`, the page cache forgets them too.
+    """
+
+    def __init__(self, monkeypatch, path, nth, calls, *, evict):
+        self.path, self.countdown, self.calls, self.evict = path, nth, calls, evict
+        self.image, self.dirty = bytearray(path.read_bytes()), []
+        self.inode = path.stat().st_ino
+        entries = {
+            "pwrite": lambda data, address: [("write", address, bytes(memoryview(data)))],
+            "ftruncate": lambda size: [("truncate", size)],
+            "fsync": list,
+        }
+        for name, entry in entries.items():
+            monkeypatch.setattr(os, name, self.wrap(name, getattr(os, name), entry))
+
+    @property
+    def struck(self):
+        return self.countdown < 0
+
+    def wrap(self, name, real, entry):
+        def call(fd, *arguments):
+            if os.fstat(fd).st_ino != self.inode:
+                return real(fd, *arguments)
+            if name in self.calls:
+                self.countdown -= 1
+                if self.countdown == -1:
+                    self.dirty = []
+                    if self.evict:
+                        self.path.write_bytes(self.image)
+                    raise OSError(errno.EIO, os.strerror(errno.EIO))
+            self.dirty += entry(*arguments)
+            while name == "fsync" and self.dirty:
+                apply(self.image, self.dirty.pop(0))
+            return real(fd, *arguments)
+
+        return call
+
+    def after_power_loss(self):
+        survivor = self.path.with_name("survivor")
+        survivor.write_bytes(self.image)
+        return survivor

@@ -2,10 +2,10 @@
 
 import click
 
+from amsrecord._cli.convert import convert, plot
 from amsrecord._cli.demo import demo
 from amsrecord._cli.inspect import info, stats
-from amsrecord._cli.mend import check, repair, rollback
-from amsrecord._cli.produce import convert, plot
+from amsrecord._cli.repair import check, repair, rollback
 from amsrecord._cli.terminal import Commands
 
 

@@ -1,7 +1,9 @@
 """What all commands share: output, progress bars, and errors as exit codes."""
 
 import contextlib
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,20 +22,14 @@ from amsrecord.errors import (
     ExistingFileError,
     FileError,
     MissingFileError,
+    for_terminal,
 )
 
 DATA_FAULT, WRONG_CALL = 1, 2
 
-_FLAGS = {
-    "pass skip_unreadable=True": "pass --skip-unreadable",
-    "with domain_name=": "with --domain",
-    "with fields=": "with --fields",
-    "data.select(computed_by='physics')": "--computed-by physics",
-}
-
 
 def console(*, stderr: bool = False) -> Console:
-    # Markup and emoji codes are off, for the same reason. A pipe gets unfolded lines.
+    # Markup and emoji codes are off, so that users' text stays text. A pipe gets unfolded lines.
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else 200
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
@@ -66,19 +62,9 @@ def progress_bar(title: str, *, show: bool = True) -> Iterator[Callable[[int, in
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def in_flags(message: str) -> str:
-    """The library's advice, in the words of the command line."""
-    for keyword, flag in _FLAGS.items():
-        message = message.replace(keyword, flag)
-    return message
-
-
 def report(error: Error) -> int:
     """Print an error, and return its exit code."""
-    text = str(error)
-    if isinstance(error, OSError) and error.filename:
-        text = f"{error.filename}: {error.strerror}"
-    say(f"error: {in_flags(text)}", style="red", stderr=True)
+    say(f"error: {for_terminal(error)}", style="red", stderr=True)
     is_fault = isinstance(error, DataError | FileError)
     is_mistake = isinstance(error, MissingFileError | ExistingFileError)
     return DATA_FAULT if is_fault and not is_mistake else WRONG_CALL
@@ -111,7 +97,11 @@ def ending_all_ranks(comm: Any) -> Iterator[None]:
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.ExitStack() as restore:
+            if threading.current_thread() is threading.main_thread():
+                # As an exception, a scheduler's SIGTERM removes the drafts on its way out.
+                before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+                restore.callback(signal.signal, signal.SIGTERM, before)
             warnings.simplefilter("default", AmsrecordWarning)
             warnings.showwarning = _show_warning
             try:

@@ -1,5 +1,6 @@
 """Every name in and of an AMS file."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -16,10 +17,6 @@ SIDES = (INPUTS, OUTPUTS)
 DOMAIN = "domain_name"
 GROUP = "amsrecord"
 STEPS, ROLLBACKS, WEIGHTS = f"{GROUP}/steps", f"{GROUP}/rollbacks", f"{GROUP}/weight"
-WHOLE_SIDES = {
-    "packed": {INPUTS: "inputs", OUTPUTS: "outputs"},
-    "tensors": {INPUTS: "input_data", OUTPUTS: "output_data"},
-}
 
 # Root attributes.
 VERSION, FILE_ID, RANK = "amsrecord_format", "amsrecord_id", "rank"
@@ -28,20 +25,22 @@ UNITS = {INPUTS: "input_units", OUTPUTS: "output_units"}
 UNWRITTEN = "amsrecord_unwritten_"  # followed by a column's dataset
 RESERVED_ATTRIBUTES = (VERSION, FILE_ID, RANK, *NAMES.values(), *UNITS.values())
 
+BY_NAME = "fields= (--fields)"  # for messages
+
 _STEMS = {INPUTS: "input_", OUTPUTS: "output_"}
 _COLUMN = re.compile(r"(input_|output_)(0|[1-9][0-9]{0,17})")
 _FILE = re.compile(r"(.*)_([0-9]{1,18})(?:\.debug)?\.h5", re.DOTALL)
 _LONGEST_FILE_NAME = 240  # leaves room for the hidden names beside it
 
 
+@functools.lru_cache(64)
 def columns(side: str, count: int) -> tuple[str, ...]:
     """The datasets of one side, which are also the names of unnamed columns."""
     return tuple(f"{_STEMS[side]}{index}" for index in range(count))
 
 
-def column_numbers(side: str, members: Iterable[str]) -> list[int]:
-    matches = (_COLUMN.fullmatch(member) for member in members)
-    return sorted(int(match[2]) for match in matches if match and match[1] == _STEMS[side])
+def count_columns(side: str, members: Iterable[str]) -> int:
+    return sum(match[1] == _STEMS[side] for match in map(_COLUMN.fullmatch, members) if match)
 
 
 def check_domain(domain_name: object) -> str:

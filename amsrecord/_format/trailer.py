@@ -8,7 +8,7 @@ import struct
 import zlib
 from typing import NamedTuple
 
-from amsrecord._hdf5.structures import Source, Unsupported, read_superblock
+from amsrecord._hdf5.structures import ByteSource, Unsupported, read_superblock
 
 _FIELDS = struct.Struct("<8s3Q")
 _MAGIC = b"AMSRTRL1"
@@ -25,7 +25,7 @@ class Trailer(NamedTuple):
         return (fields + zlib.crc32(fields).to_bytes(4, "little")).ljust(SIZE, b"\0")
 
 
-def read_trailer(source: Source) -> Trailer | None:
+def read_trailer(source: ByteSource) -> Trailer | None:
     try:
         eof = read_superblock(source).eof
     except Unsupported:

@@ -2,51 +2,42 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 
 import h5py
 import numpy as np
 
 from amsrecord._format import names
+from amsrecord._format.ranges import Ranges, merge, without
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import chunktree
-from amsrecord._hdf5.rawfile import RawFile
-from amsrecord._hdf5.structures import UNDEFINED, Header, Unsupported, read_superblock
-
-Ranges = list[tuple[int, int]]
+from amsrecord._hdf5.structures import UNDEFINED, Header
+from amsrecord._io.rawfile import PAGE
 
 _BLOCK_ROWS = 2**18
+_BLOCK_PLACES = (8, 280)  # where in its page the direct engine puts the first column's header
 
 
-def unwritten_rows(
-    raw: RawFile, file: h5py.File, survey: Survey, *, thorough: bool
-) -> dict[str, Ranges]:
-    """By dataset. Unless `thorough`, a large chunk tree is only looked at from its root."""
-    found = {}
-    rows, fanout = survey.rows, 0
-    for name in survey.lengths if rows else ():
-        header = survey.arrays[name].header
-        if header is not None and not thorough:
-            fanout = fanout or read_superblock(raw).fanout
-            if _looks_whole(raw, header, fanout, rows):
-                continue
-        if ranges := _without_chunks(file[name], rows):
+def find(survey: Survey, *, thorough: bool) -> tuple[dict[str, Ranges], dict[str, int]]:
+    """By dataset: the rows that were never written, and leading zeros that may not have been."""
+    found, rows = {}, survey.snapshot.rows
+    for name in survey.snapshot.lengths if rows else ():
+        header = survey.headers.get(name)
+        in_doubt = thorough or header is None or not _looks_whole(survey, header, rows)
+        if in_doubt and (ranges := _without_chunks(survey.file[name], rows)):
             found[name] = ranges
-    for name, count in late_columns(raw, file, survey).items():
+    certain, doubtful = late_columns(survey)
+    for name, count in certain.items():
         found[name] = merge([(0, min(count, rows)), *found.get(name, ())])
-    return found
+    return found, doubtful
 
 
-def merge(ranges: Ranges) -> Ranges:
-    merged: Ranges = []
-    for start, stop in sorted(ranges):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(stop, merged[-1][1]))
-        else:
-            merged.append((start, stop))
-    return merged
+def marks(late: Mapping[str, int]) -> dict[str, int]:
+    """Root attributes that keep what `late_columns` found, since new headers erase its traces."""
+    return {names.UNWRITTEN + name: rows for name, rows in late.items()}
 
 
-def describe(unwritten: dict[str, Ranges]) -> str:
+def describe(unwritten: Mapping[str, Ranges]) -> str:
     parts = [
         f"rows {ranges[0][0]} to {ranges[0][1] - 1}{' and others' * (len(ranges) > 1)} of {name!r}"
         for name, ranges in unwritten.items()
@@ -55,10 +46,10 @@ def describe(unwritten: dict[str, Ranges]) -> str:
     return f"{', '.join(parts[:3])}{more} were never written, and read as zeros or fill values"
 
 
-def _looks_whole(raw: RawFile, header: Header, fanout: int, rows: int) -> bool:
+def _looks_whole(survey: Survey, header: Header, rows: int) -> bool:
     if header.root == UNDEFINED or not header.chunk_rows:
         return header.root != UNDEFINED
-    root = chunktree.read_node(raw, header.root, len(header.shape), fanout)
+    root = chunktree.read_node(survey.source, header.root, len(header.shape), survey.fanout)
     starts, last = root.entries["row"], (rows - 1) // header.chunk_rows
     if root.level == 0:
         return last < len(starts) and int(starts[last]) == last * header.chunk_rows
@@ -79,49 +70,53 @@ def _without_chunks(dataset: h5py.Dataset, rows: int) -> Ranges:
     across = math.prod(
         -(-size // chunk) for size, chunk in zip(dataset.shape[1:], dataset.chunks[1:])
     )
-    ranges, end = [], 0
-    for start in [*sorted(row for row, count in starts.items() if count >= across), rows]:
-        if end < min(start, rows):
-            ranges.append((end, min(start, rows)))
-        end = start + dataset.chunks[0]
-    return ranges
+    whole = (start for start, count in starts.items() if count >= across)
+    return without([(start, start + dataset.chunks[0]) for start in whole], rows)
 
 
-def late_columns(raw: RawFile, file: h5py.File, survey: Survey) -> dict[str, int]:
-    """Columns that AMS added when it resumed a file, and how many zeros each starts with.
+def late_columns(survey: Survey) -> tuple[dict[str, int], dict[str, int]]:
+    """The zeros at the start of columns that AMS added in a later run: certain, and doubtful.
 
-    Within a chunk, HDF5 keeps no trace of what was written. But AMS makes all of a run's
-    datasets before it writes any, so a header that lies after data is from a later run.
+    Within a chunk, HDF5 keeps no trace of what was written. But AMS makes all of a run's datasets
+    before it writes any, so a header that lies behind data is from a later run, or from a copy.
     """
-    if survey.layout != "columns" or not survey.rows:
-        return {}
-    columns = [name for side in names.SIDES for name in survey.fields[side]]
-    found = {
-        name: int(file.attrs[names.UNWRITTEN + name])
-        for name in columns
-        if names.UNWRITTEN + name in survey.attributes
-    }
-    headers = {name: header for name in columns if (header := survey.arrays[name].header)}
-    first = [headers.get(survey.fields[side][0]) for side in names.SIDES]
-    if first[0] is None or first[1] is None or not first[0].chunk_rows:
-        return found
-    try:
-        data = chunktree.find_chunk(raw, first[0], read_superblock(raw).fanout, 0)
-    except Unsupported:
-        return found
-    if max(first[0].address, first[1].address) < data:
-        for name, header in headers.items():
-            if header.address > data and (zeros := _leading_zeros(file[name], survey.rows)):
-                found[name] = zeros
-    return found
+    schema, rows, headers = survey.snapshot.schema, survey.snapshot.rows, survey.headers
+    if not schema.layout.by_column or not rows:
+        return {}, {}
+    sides = [schema.layout.datasets(schema.fields[side]) for side in names.SIDES]
+    columns = [*sides[0], *sides[1]]
+    marked = (name for name in columns if names.UNWRITTEN + name in survey.keys)
+    certain = {name: int(survey.attribute(names.UNWRITTEN + name)) for name in marked}
+    if not all(name in headers and headers[name].chunk_rows for name in columns):
+        return certain, {}
+    first, second = (headers[side[0]] for side in sides)
+    late = {name: headers[name] for name in columns if headers[name].address > first.root}
+    if not late or second.address > first.root:
+        return certain, {}
+    zeros = {name: _leading_zeros(survey.file[name], rows) for name in late}
+    # A copy finishes one column before it starts the next. AMS and the direct engine do not.
+    tree = chunktree.read_levels(survey.source, first, survey.fanout)
+    last_chunk = max(int(leaf.entries["child"].max(initial=0)) for leaf in tree[0])
+    ours = survey.snapshot.file_id and first.address % PAGE in _BLOCK_PLACES
+    # And AMS adds only the last columns of a side.
+    flags = [[name in late for name in side] for side in sides]
+    exact = (first.root < second.root < last_chunk or ours) and all(f == sorted(f) for f in flags)
+    for name, header in late.items() if exact else ():
+        # No column of its run, or of a later one, has fewer unwritten rows.
+        count = min(zeros[other] for other in late if late[other].root > header.address)
+        holes = _without_chunks(survey.file[name], rows)
+        stored_from = holes[0][1] if holes and holes[0][0] == 0 else 0
+        # AMS stores no chunk before the one in which it began to write.
+        fits = 0 < count < min(rows, stored_from + header.chunk_rows)
+        if fits and header.chunk_rows == first.chunk_rows:
+            certain[name] = count
+    return certain, {name: count for name, count in zeros.items() if count > certain.get(name, 0)}
 
 
 def _leading_zeros(dataset: h5py.Dataset, rows: int) -> int:
-    holes = _without_chunks(dataset, rows)
-    start = holes[0][1] if holes and holes[0][0] == 0 else 0
-    stop = next((first for first, _ in holes if first > start), rows)
-    for block in range(start, stop, _BLOCK_ROWS):
-        nonzero = np.flatnonzero(dataset[block : min(block + _BLOCK_ROWS, stop)])
-        if len(nonzero):
-            return block + int(nonzero[0])
-    return stop
+    for start, stop in without(_without_chunks(dataset, rows), rows)[:1]:
+        for block in range(start, stop, _BLOCK_ROWS):
+            if len(nonzero := np.flatnonzero(dataset[block : min(block + _BLOCK_ROWS, stop)])):
+                return block + int(nonzero[0])
+        return stop
+    return rows

@@ -1,18 +1,27 @@
 """How files that anyone may have written are opened and looked into."""
 
 import contextlib
+import errno
 import io
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 
 from amsrecord._checks import listing
-from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.structures import SIGNATURE, Unsupported
-from amsrecord.errors import DataError, Error, FileError, MissingNameError
+from amsrecord._io.rawfile import RawFile
+from amsrecord.errors import (
+    DataError,
+    Error,
+    FileError,
+    MissingNameError,
+    file_error,
+    is_callers,
+    is_damage,
+)
 
 _MOST_SOFT_LINKS = 16  # HDF5's own limit
 
@@ -34,8 +43,27 @@ def translating(path: Path) -> Iterator[None]:
         yield
     except Error:
         raise
+    except SystemError as error:  # what h5py makes of an interrupt in one of its callbacks
+        raise (error.__cause__ or error) from None
     except (Unsupported, OSError, RuntimeError, LookupError, ValueError, OverflowError) as error:
+        if is_callers(error):
+            raise
+        if isinstance(error, OSError) and error.errno not in (
+            None,
+            errno.EINVAL,
+        ):  # EINVAL: a wild address
+            raise file_error(error, "read", path) from None
         raise FileError(f"{path} is damaged or is not an HDF5 file: {error}") from error
+
+
+@contextlib.contextmanager
+def passing_over_damage(path: Path) -> Iterator[None]:
+    try:
+        with translating(path):
+            yield
+    except FileError as error:
+        if not is_damage(error):
+            raise
 
 
 def open_to_read(raw: RawFile) -> h5py.File:
@@ -115,17 +143,7 @@ def lookup_dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:
     return dataset
 
 
-def stored_attributes(owner: Any) -> dict[str, tuple[Any, Any]]:
-    """Attributes of any kind with their types, for `restore_attributes`."""
-    return {key: (owner.attrs[key], owner.attrs.get_id(key).dtype) for key in owner.attrs}
-
-
-def restore_attributes(owner: Any, attributes: dict[str, tuple[Any, Any]]) -> None:
-    for key, (value, dtype) in attributes.items():
-        owner.attrs.create(key, value, dtype=dtype)
-
-
-def append_rows(dataset: h5py.Dataset, rows: Any) -> None:
-    start = len(dataset)
-    dataset.resize(start + len(rows), axis=0)
-    dataset[start:] = rows
+def append_rows(file: h5py.File, blocks: Mapping[str, Any]) -> None:
+    for dataset, rows in ((file[name], rows) for name, rows in blocks.items()):
+        dataset.resize(len(dataset) + len(rows), axis=0)
+        dataset[len(dataset) - len(rows) :] = rows

@@ -9,9 +9,9 @@ import numpy as np
 from amsrecord._checks import Array, DType
 from amsrecord._hdf5.structures import (
     UNDEFINED,
+    ByteSource,
     Damaged,
     Header,
-    Source,
     Unsupported,
     read_exactly,
 )
@@ -52,7 +52,7 @@ class Node(NamedTuple):
     bound: Array  # the closing key
 
 
-def read_node(source: Source, address: int, rank: int, fanout: int) -> Node:
+def read_node(source: ByteSource, address: int, rank: int, fanout: int) -> Node:
     data = read_exactly(source, address, node_size(rank, fanout))
     signature, level, count, left, right = NODE_HEAD.unpack_from(data)
     if signature != NODE_SIGNATURE or count > fanout or (level and not count):
@@ -61,7 +61,7 @@ def read_node(source: Source, address: int, rank: int, fanout: int) -> Node:
     return Node(address, level, left, right, keys[:count], keys[count])
 
 
-def read_levels(source: Source, header: Header, fanout: int) -> list[list[Node]]:
+def read_levels(source: ByteSource, header: Header, fanout: int) -> list[list[Node]]:
     """Every node from left to right, leaves first."""
     if header.root == UNDEFINED:
         return []
@@ -128,7 +128,7 @@ def check_keys(levels: list[list[Node]], header: Header) -> None:
                 raise Damaged("a chunk tree's keys hide a chunk")
 
 
-def check_siblings(source: Source, levels: list[list[Node]], rank: int, fanout: int) -> None:
+def check_siblings(source: ByteSource, levels: list[list[Node]], rank: int, fanout: int) -> None:
     for nodes in levels:
         addresses = [node.address for node in nodes]
         lefts, rights = [node.left for node in nodes], [node.right for node in nodes]
@@ -141,7 +141,7 @@ def check_siblings(source: Source, levels: list[list[Node]], rank: int, fanout: 
                 raise Damaged("a chunk tree's sibling links are wrong")
 
 
-def find_chunk(source: Source, header: Header, fanout: int, row: int) -> int:
+def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> int:
     """The address of the chunk that starts at `row`, by one descent."""
     address, above = header.root, 256
     while address != UNDEFINED:

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import h5py
 
-from amsrecord._hdf5.access import restore_attributes
-from amsrecord._hdf5.locks import editing
 from amsrecord._hdf5.overlay import Overlay
-from amsrecord._hdf5.rawfile import PAGE, RawFile
 from amsrecord._hdf5.shield import shielded
+from amsrecord._io.locks import WriterFile
+from amsrecord._io.rawfile import PAGE
+from amsrecord.errors import FileError, tolerating
 
 T = TypeVar("T")
 
@@ -35,13 +35,12 @@ def open_overlay(overlay: Overlay, **options: Any) -> h5py.File:
 
 
 class Editor:
-    """Each `edit` is in the file when it returns, and is undone if it fails."""
+    """Each `edit` is in the file when it returns, and is undone if it fails. The caller syncs."""
 
     _file: h5py.File | None = None
 
-    def __init__(self, raw: RawFile, *, sync: bool = False):
+    def __init__(self, raw: WriterFile):
         self._raw = raw
-        self._sync = sync
         _editors.add(self)
 
     def edit(self, change: Callable[[h5py.File], T], *, last: Collection[int] = ()) -> T:
@@ -62,7 +61,7 @@ class Editor:
                 self._file = None
             else:
                 file.flush()
-            with editing(self._raw):
+            with self._raw.editing():
                 self._apply(last)
         except BaseException:
             self._drop()
@@ -96,8 +95,7 @@ class Editor:
             for address, data in overlay.runs(overlay.pages.keys() - in_place):
                 raw.write(address, data)
             for pages in (in_place - last, in_place & last):
-                if self._sync:
-                    raw.sync()
+                raw.barrier()
                 for address, data in overlay.runs(pages):
                     undo.append((address, raw.read(address, len(data))))
                     raw.write(address, data)
@@ -106,31 +104,24 @@ class Editor:
             raise
         if overlay.size < old_size:
             raw.truncate(overlay.size)
-        if self._sync:
-            raw.sync()
         overlay.settle()
 
     def _restore(self, undo: list[tuple[int, bytes]], size: int) -> None:
+        # The edit's own error is on its way to the caller, and says all that these would.
         intact = True
         for address, data in reversed(undo):
-            with contextlib.suppress(OSError):
+            with tolerating(FileError):
                 self._raw.write(address, data)
             intact = intact and self._raw.read(address, len(data)) == data
         if intact:  # otherwise the superblock may already count on the new space
-            with contextlib.suppress(OSError):
+            with tolerating(FileError):
                 self._raw.truncate(size)
 
-    def __enter__(self) -> "Editor":
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-def start_file(raw: RawFile, attributes: dict[str, Any] | None = None) -> None:
-    """Make an empty file an HDF5 file."""
-    with Editor(raw) as editor:
-        editor.edit(lambda file: restore_attributes(file["/"], attributes or {}))
+def edit_once(raw: WriterFile, change: Callable[[h5py.File], object] = bool) -> None:
+    """An empty file becomes an HDF5 file first."""
+    with contextlib.closing(Editor(raw)) as editor:
+        editor.edit(change)
 
 
 @atexit.register

@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from amsrecord._hdf5.rawfile import PAGE
-from amsrecord._hdf5.structures import Source
+from amsrecord._hdf5.structures import ByteSource
+from amsrecord._io.rawfile import PAGE
 
 
 class Overlay:
-    """The bytes of `base`, with changed pages laid over them."""
+    """The bytes of `base`, then `padding`, with changed pages laid over them."""
 
-    def __init__(self, base: Source | None, size: int):
-        self._base = base
+    def __init__(self, base: ByteSource | None, size: int, padding: bytes = b"\0"):
+        self._base, self._padding = base, padding
         self._position = 0
         self.abandoned = False  # then h5py's writes go nowhere, and so cannot fail
         self.size = self.base_size = size
@@ -59,7 +59,7 @@ class Overlay:
     def _read_base(self, address: int, size: int) -> bytearray:
         stored = min(size, self.base_size - address)
         data = self._base.read(address, stored) if self._base and stored > 0 else b""
-        return bytearray(data.ljust(size, b"\0"))
+        return bytearray(data.ljust(size, self._padding))
 
     # What h5py calls.
 

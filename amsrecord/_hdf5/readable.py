@@ -1,17 +1,28 @@
 """A dataset that is safe to read: its filters are there, and so are a virtual one's sources."""
 
 import contextlib
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
 
 from amsrecord._hdf5 import access
-from amsrecord._hdf5.filters import require_filters
-from amsrecord._hdf5.rawfile import RawFile
-from amsrecord.errors import DataError, Error, warn
+from amsrecord._io.rawfile import RawFile
+from amsrecord.errors import DataError, Error, tolerating, warn
 
 _DEEPEST = 4
+_FILTER_NAMES = {
+    4: "szip",
+    305: "lzo",
+    307: "bzip2",
+    32001: "blosc",
+    32004: "lz4",
+    32008: "bitshuffle",
+    32013: "zfp",
+    32015: "zstd",
+    32026: "blosc2",
+}
 
 
 @contextlib.contextmanager
@@ -61,3 +72,26 @@ def _covers(source: h5py.Dataset, selection: h5py.h5s.SpaceID, points: int) -> b
     if selection.get_select_type() != h5py.h5s.SEL_HYPERSLABS:
         return bool(source.size >= points)
     return all(last < size for last, size in zip(selection.get_select_bounds()[1], source.shape))
+
+
+def require_filters(dataset: h5py.Dataset, what: str) -> None:
+    """Load `hdf5plugin` if the dataset needs it, or name the filter that is missing."""
+    plist = dataset.id.get_create_plist()
+    for index in range(plist.get_nfilters()):
+        code, _, _, stored_name = plist.get_filter(index)
+        if not _available(code):
+            with contextlib.suppress(ImportError):
+                importlib.import_module("hdf5plugin")
+        if not _available(code):
+            name = _FILTER_NAMES.get(code) or stored_name.decode("utf-8", "replace")
+            raise DataError(
+                f"{what} needs the HDF5 filter {name!r} (number {code}), which is not available. "
+                "hdf5plugin, the 'filters' extra, brings most filters; for others, set "
+                "HDF5_PLUGIN_PATH or rewrite the file with the program that made it"
+            )
+
+
+def _available(code: int) -> bool:
+    with tolerating(RuntimeError, OSError):  # some versions fail without a plugin directory
+        return bool(h5py.h5z.filter_avail(code))
+    return False

@@ -3,47 +3,56 @@
 HDF5 calls back into Python for every write to an overlay, and Python runs signal handlers
 there. HDF5 does not survive a failed write, so a KeyboardInterrupt must not strike inside one.
 Handlers run in the main thread alone: the work goes to another.
+
+An executor does not serve here. It refuses work at exit, when Recorders close. And an interrupt
+inside `Thread.start` or a `Future` can leave their lock held, and the thread stuck for good.
+Python would wait for that thread at exit, so ours is a daemon, and uses only plain locks.
 """
 
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
-from h5py._objects import phil
+import h5py
+
+from amsrecord.errors import tolerating
 
 T = TypeVar("T")
+
+_PATIENCE = 0.25  # seconds, for h5py's global lock
 
 
 def shielded(work: Callable[[], T]) -> T:
     """Run `work` whole or not at all. An interrupt is raised once it has ended."""
-    in_main = threading.current_thread() is threading.main_thread()
-    # Called from within h5py, by a handler or a finaliser, a thread would wait for its lock.
-    if not in_main or sys.is_finalizing() or phil._is_owned():
+    if threading.get_ident() != threading.main_thread().ident or sys.is_finalizing():
         return work()
-    outcome: Future[T] = Future()
-    running = threading.Lock()
+    results: list[T] = []
+    errors: list[BaseException] = []
+    running, ended = threading.Lock(), threading.Lock()
+    ended.acquire()
     wanted = True
 
     def run() -> None:
+        h5py.h5p.create(h5py.h5p.DATASET_XFER)  # waits for h5py's lock
         with running:
-            if wanted:
-                try:
-                    outcome.set_result(work())
-                except BaseException as error:
-                    outcome.set_exception(error)
+            try:
+                results.extend([work()] if wanted else [])
+            except BaseException as error:
+                errors.append(error)
+        ended.release()
 
-    thread = threading.Thread(target=run, name="amsrecord-hdf5")
     try:
-        try:
-            thread.start()
-        except RuntimeError:  # no new threads, as at exit since Python 3.12
-            run()
-        else:
-            thread.join()
+        with tolerating(RuntimeError):  # no new threads, as at exit since Python 3.12
+            threading.Thread(target=run, name="amsrecord-hdf5", daemon=True).start()
+            ended.acquire(timeout=_PATIENCE)
+        with running:
+            wanted = False
     except BaseException:
         wanted = False
         with running:
             raise
-    return outcome.result()
+    if errors:
+        raise errors.pop()
+    # If the thread never got h5py's lock, this one has it: a handler or a finaliser called us.
+    return results[0] if results else work()

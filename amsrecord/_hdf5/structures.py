@@ -33,11 +33,11 @@ class Damaged(Unsupported):
     """Structures that contradict each other."""
 
 
-class Source(Protocol):
+class ByteSource(Protocol):
     def read(self, address: int, size: int) -> bytes: ...
 
 
-def read_exactly(source: Source, address: int, size: int) -> bytes:
+def read_exactly(source: ByteSource, address: int, size: int) -> bytes:
     data = source.read(address, size) if address < 2**62 else b""
     if len(data) != size:
         raise Damaged(f"a structure at byte {address} runs past the end of the file")
@@ -50,7 +50,7 @@ class Superblock(NamedTuple):
     fanout: int  # entries in a node of a chunk tree
 
 
-def read_superblock(source: Source) -> Superblock:
+def read_superblock(source: ByteSource) -> Superblock:
     data = source.read(0, 100)
     if len(data) < 100 or data[:8] != SIGNATURE:
         raise Unsupported("it has a user block")
@@ -105,7 +105,7 @@ def _datatype_messages() -> dict[bytes, DType]:
 _DATATYPES = _datatype_messages()
 
 
-def read_header(source: Source, address: int) -> Header:
+def read_header(source: ByteSource, address: int) -> Header:
     version, count, links, size = _PREFIX.unpack(read_exactly(source, address, _PREFIX.size))
     if version != 1:
         raise Unsupported("a dataset has a newer kind of object header")
@@ -135,7 +135,7 @@ def read_header(source: Source, address: int) -> Header:
     )
 
 
-def _messages(source: Source, start: int, size: int) -> Iterator[tuple[int, int, int, bytes]]:
+def _messages(source: ByteSource, start: int, size: int) -> Iterator[tuple[int, int, int, bytes]]:
     blocks = [(start, size)]
     for start, size in blocks:
         if size > _LARGEST_BLOCK or len(blocks) > _MOST_BLOCKS:

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from amsrecord._checks import Array, DType
-from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, TooLargeError
+from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, TooLargeError, tolerating
 
 TEXT: DType = np.dtype(object)
 
@@ -34,10 +34,11 @@ def plain_type(stored: Any, what: str) -> DType:
     if kind == h5py.h5t.BITFIELD and stored.get_size() == 1:  # PyTables' booleans
         return np.dtype(bool)
     if kind in (h5py.h5t.INTEGER, h5py.h5t.FLOAT, h5py.h5t.ENUM):
-        try:
+        dtype = None
+        with tolerating(TypeError, ValueError):
             dtype = stored.dtype
-        except (TypeError, ValueError) as error:
-            raise DataError(f"{what} has a number type that NumPy lacks: {error}") from None
+        if dtype is None:
+            raise DataError(f"{what} has a number type that NumPy lacks")
         if kind != h5py.h5t.ENUM or dtype.kind == "b":
             return np.dtype(str(dtype.str)).newbyteorder("=")
     raise DataError(
@@ -62,7 +63,7 @@ def to_plain(values: Any, dtype: DType, what: str) -> Array:
     return texts
 
 
-def convert(values: Array, dtype: DType, what: str) -> Array:
+def cast(values: Array, dtype: DType, what: str) -> Array:
     """`values` as `dtype`. Floats may round; nothing may overflow or lose its fraction."""
     if values.dtype == dtype:
         return values
@@ -105,7 +106,7 @@ def _changed(values: Array, result: Array) -> Array | None:
 def _memory_bytes() -> int:
     try:
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
+    except (AttributeError, ValueError, OSError):  # the system does not say; no file is involved
         return 2**40
 
 

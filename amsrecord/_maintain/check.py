@@ -6,54 +6,54 @@ from typing import Literal
 
 from amsrecord._checks import listing
 from amsrecord._format import unwritten
+from amsrecord._format.snapshot import Snapshot
 from amsrecord._maintain.info import kind_of
 from amsrecord._maintain.inventory import inventory
 from amsrecord._maintain.report import Finding, Report, spans
 from amsrecord._maintain.scan import Scan
-from amsrecord._read.catalog import combine
-from amsrecord._read.part import Part, Snapshot
-from amsrecord._read.reader import PartReader, visit
+from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.catalog import common_schema
+from amsrecord._read.reader import step_range
 from amsrecord._read.sources import Source
 from amsrecord._read.table import Progress
-from amsrecord.errors import DataError, Error
+from amsrecord.errors import DataError, Error, is_damage
 
 _REPAIR = "Run `amsrecord repair`, which keeps what it cuts in a side file."
+_SALVAGE = "If it is damaged, restore it, or see what `amsrecord repair` can save."
 
 
 def check(source: Source, *, progress: Progress | None = None) -> Report:
     """Read every value. Damage, NaN and infinity are errors; the other findings are notes."""
     findings: list[Finding] = []
-    domains: dict[str | None, list[Part]] = {}
+    domains: dict[str | None, list[Snapshot]] = {}
     scans: dict[Hashable, tuple[Scan, str]] = {}
-    last_steps: dict[Part, int] = {}
+    last_steps: dict[Path, int] = {}
     files = 0
     for path, found in inventory(source, progress, thorough=True):
         files += 1
         try:
             if isinstance(found, Error):
                 raise found
-            part = found.part
             findings += structure_findings(found)
-            if part.rows:
-                part.reported_holes = True
-                domain = part.labels.domain_name
-                scan, _ = scans.setdefault(kind_of(part), (Scan(), _about(domain)))
+            if found.rows:
+                file, domain = CachedFile(found, reported_holes=True), found.schema.domain_name
+                scan, _ = scans.setdefault(kind_of(found), (Scan(), _about(domain)))
                 # A file can declare far more rows than could ever be read.
-                if not found.unwritten or part.rows < 1024 * part.stamp.size:
-                    findings += scan.add(part)
-                if part.has_steps and (steps := visit(part, PartReader.step_range)):
-                    last_steps[part] = steps[1]
-                domains.setdefault(domain, []).append(part)
+                if not found.unwritten or found.rows < 1024 * found.stamp.size:
+                    findings += scan.add(file)
+                if steps := step_range(file):
+                    last_steps[path] = steps[1]
+                domains.setdefault(domain, []).append(found)
         except Error as error:
-            findings.append(unreadable_finding(path, error))
+            findings.append(unreadable_finding(path, error, _SALVAGE * is_damage(error)))
     if len(named := [domain for domain in domains if domain is not None]) > 1:
         message = f"the files are of {len(named)} domains: {listing(named)}"
         advice = "Open one at a time, with domain_name= or --domain."
         findings.append(Finding(kind="domains", severity="note", message=message, advice=advice))
     elif named:  # files without a domain are read together with these
         domains[named[0]] += domains.pop(None, [])
-    for domain, parts in domains.items():
-        findings += _across_files(_about(domain), parts, last_steps)
+    for domain, group in domains.items():
+        findings += _across_files(_about(domain), group, last_steps)
     for scan, about in scans.values():
         findings += scan.notes(about)
     findings.sort(key=lambda finding: finding.severity != "error")
@@ -64,54 +64,59 @@ def _about(domain: str | None) -> str:
     return "the data" if domain is None else f"domain {domain!r}"
 
 
-def unreadable_finding(path: Path, error: Error) -> Finding:
+def unreadable_finding(path: Path, error: Error, advice: str) -> Finding:
     return Finding(
         kind="unreadable",
         severity="error",
         path=path,
         message=str(error),
-        advice="It is beyond `amsrecord repair`. Move it away, or restore it if it is damaged; "
-        "skip_unreadable=True or --skip-unreadable reads the others.",
+        advice=f"{advice} skip_unreadable=True or --skip-unreadable reads the others.".strip(),
     )
 
 
 def structure_findings(found: Snapshot) -> Iterator[Finding]:
-    part, survey, holes = found
-
     def finding(kind: str, severity: Literal["error", "note"], text: str, advice: str) -> Finding:
-        message = f"{part.path}: {text}"
+        message = f"{found.path}: {text}"
         return Finding(
             kind=kind,
             severity=severity,
-            path=part.path,
-            rank=part.rank,
+            path=found.path,
+            rank=found.rank,
             message=message,
             advice=advice,
         )
 
-    plain = survey.layout == "plain"
-    if survey.ragged:
+    plain = not found.schema.layout.is_ams
+    if found.ragged:
         advice = "Name the datasets that share their rows with fields=." if plain else _REPAIR
-        yield finding("ragged", "error", f"it is ragged: {survey.describe_lengths()}", advice)
-    elif survey.torn:
+        yield finding("ragged", "error", f"it is ragged: {found.describe_lengths()}", advice)
+    elif found.torn:
         text = "a commit is under way, or was cut short; the committed rows are intact"
         advice = "Before another program appends to it, resume it or run `amsrecord repair`."
         yield finding("torn_commit", "note", text, advice)
-    elif not part.rows:
+    elif not found.rows:
         advice = "amsrecord skips it. Remove it before AMS's staging sees it."
         yield finding("empty", "note", "it has no rows", advice)
-    if holes:
+    if found.unwritten:
         advice = "Write the file again with the program that made it." if plain else _REPAIR
-        yield finding("never_written", "error", unwritten.describe(holes), advice)
+        yield finding("never_written", "error", unwritten.describe(found.unwritten), advice)
+    for name, count in found.doubtful.items():
+        text = f"{name!r} starts with {count:,} zeros, and was stored later than other columns"
+        advice = (
+            "A copy of a file looks like that too. Only if AMS added it later are they no data."
+        )
+        yield finding("leading_zeros", "note", text, advice)
 
 
-def _across_files(about: str, parts: list[Part], last_steps: dict[Part, int]) -> Iterator[Finding]:
+def _across_files(
+    about: str, files: list[Snapshot], last_steps: dict[Path, int]
+) -> Iterator[Finding]:
     try:
-        combine(parts)
+        common_schema(files)
     except DataError as error:
         advice = "They cannot be one Dataset: move each kind to a directory of its own."
         yield Finding(kind="mismatch", severity="error", message=f"{about}: {error}", advice=advice)
-    ranks = {part.rank for part in parts if part.rank is not None}
+    ranks = {file.rank for file in files if file.rank is not None}
     # A far larger number in a file's name is a date or a job, not a rank.
     if ranks and len(ranks) <= max(ranks) < 2**20:
         yield Finding(
@@ -120,7 +125,7 @@ def _across_files(about: str, parts: list[Part], last_steps: dict[Part, int]) ->
             message=f"{about}: no rows from rank {spans(sorted(set(range(max(ranks))) - ranks))}",
             advice="That is normal for idle ranks. Otherwise, look for their files.",
         )
-    ends = [(last_steps[part], part.path.name) for part in parts if part in last_steps]
+    ends = [(last_steps[f.path], f.path.name) for f in files if f.path in last_steps]
     if ends and min(ends)[0] != max(ends)[0]:
         (first, early), (last, late) = min(ends), max(ends)
         yield Finding(

@@ -4,11 +4,12 @@ from collections.abc import Hashable
 from typing import Any
 
 from amsrecord._format import names
+from amsrecord._format.snapshot import Snapshot
 from amsrecord._maintain.inventory import inventory
-from amsrecord._read.catalog import combine
+from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.catalog import common_schema
 from amsrecord._read.filters import ComputedBy
-from amsrecord._read.part import Part
-from amsrecord._read.reader import PartReader, visit
+from amsrecord._read.reader import step_range
 from amsrecord._read.sources import Source
 from amsrecord._read.table import Progress
 from amsrecord._read.view import View
@@ -17,23 +18,22 @@ from amsrecord.errors import Error
 
 def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
     """A summary that `json.dumps` takes. Files are grouped by their domain and columns."""
-    groups: dict[Hashable, list[tuple[Part, tuple[int, int] | None, int]]] = {}
+    groups: dict[Hashable, list[tuple[Snapshot, tuple[int, int] | None, int]]] = {}
     unreadable, empty, uneven, size = [], 0, 0, 0
     for path, found in inventory(source, progress):
         try:
             if isinstance(found, Error):
                 raise found
-            part = found.part
-            if part.rows:
-                steps = visit(part, PartReader.step_range) if part.has_steps else None
-                surrogate = View.of(part, [ComputedBy(True)]).count
-                groups.setdefault(kind_of(part), []).append((part, steps, surrogate))
+            if found.rows:
+                file = CachedFile(found)
+                entry = found, step_range(file), View.of(file, [ComputedBy(True)]).count
+                groups.setdefault(kind_of(found), []).append(entry)
         except Error as error:
             unreadable.append({"path": str(path), "error": str(error)})
             continue
-        empty += not part.rows
-        uneven += bool(found.survey.ragged or found.unwritten)
-        size += part.stamp.size
+        empty += not found.rows
+        uneven += bool(found.ragged or found.unwritten)
+        size += found.stamp.size
     domains = [_describe(group) for group in groups.values()]
     return {
         "rows": sum(domain["rows"] for domain in domains),
@@ -46,37 +46,38 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
     }
 
 
-def kind_of(part: Part) -> Hashable:
-    fields = {
-        name: (field.shape, field.names, field.dtype.hasobject)
-        for name, field in combine([part]).fields.items()
-        if part.layout == "plain" or name in names.SIDES
-    }
-    labels = part.labels
-    units = tuple(sorted(labels.units.items()))
-    return labels.domain_name, part.layout == "plain", tuple(sorted(fields.items())), units
+def kind_of(file: Snapshot) -> Hashable:
+    is_ams = file.schema.layout.is_ams
+    fields = sorted(
+        (name, field.shape, field.columns, field.units, field.dtype.hasobject)
+        for name, field in file.schema.fields.items()
+        if not is_ams or name in names.SIDES
+    )
+    return file.schema.domain_name, is_ams, tuple(fields)
 
 
-def _describe(group: list[tuple[Part, tuple[int, int] | None, int]]) -> dict[str, Any]:
-    parts = [part for part, _, _ in group]
-    catalog = combine(parts)
+def _describe(group: list[tuple[Snapshot, tuple[int, int] | None, int]]) -> dict[str, Any]:
+    files = [file for file, _, _ in group]
+    schema = common_schema(files)
     ranges = [steps for _, steps, _ in group if steps]
     return {
-        "domain_name": catalog.domain_name,
-        "rows": sum(part.rows for part in parts),
-        "files": len(parts),
-        "bytes": sum(part.stamp.size for part in parts),
-        "ranks": sorted({part.rank for part in parts if part.rank is not None}),
+        "domain_name": schema.domain_name,
+        "rows": sum(file.rows for file in files),
+        "files": len(files),
+        "bytes": sum(file.stamp.size for file in files),
+        "ranks": sorted({file.rank for file in files if file.rank is not None}),
         "first_step": min((first for first, _ in ranges), default=None),
         "last_step": max((last for _, last in ranges), default=None),
-        "surrogate_rows": sum(count for _, _, count in group) if catalog.has_predicate else None,
+        "surrogate_rows": sum(count for _, _, count in group)
+        if any(file.has_predicate for file in files)
+        else None,
         "fields": {
             name: {
                 "shape": list(field.shape),
                 "dtype": "text" if field.dtype.hasobject else field.dtype.name,
-                "names": list(field.names),
+                "names": list(field.columns),
             }
-            for name, field in catalog.fields.items()
+            for name, field in schema.fields.items()
         },
-        "units": catalog.units,
+        "units": schema.units,
     }

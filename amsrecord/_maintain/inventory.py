@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from amsrecord._read.part import Snapshot, snapshot
+from amsrecord._format.layouts import AUXILIARY
+from amsrecord._format.live import take_snapshot
+from amsrecord._format.snapshot import Snapshot
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
 from amsrecord.errors import Error
@@ -17,10 +19,10 @@ def inventory(
     for done, path in enumerate(paths, 1):
         found: Snapshot | Error
         try:
-            found = snapshot(path, None, thorough=thorough)
+            found = take_snapshot(path, None, thorough=thorough)
         except Error as error:
             found = error
-        if isinstance(found, Error) or found.part.layout != "auxiliary":
+        if isinstance(found, Error) or found.schema.layout is not AUXILIARY:
             yield path, found
         if progress:
             progress(done, len(paths))

@@ -1,29 +1,37 @@
 """Cutting damaged rows out of files, and rolling a whole run back."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import Any
 
 from amsrecord import _checks
 from amsrecord._format import names, unwritten
+from amsrecord._format.layouts import COLUMNS
+from amsrecord._format.ranges import without
+from amsrecord._format.snapshot import Snapshot
+from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
-from amsrecord._hdf5.locks import WriterFile, refuse_if_written
-from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.structures import Unsupported
+from amsrecord._io.drafts import clear_drafts
+from amsrecord._io.locks import WriterFile, refuse_if_written
+from amsrecord._io.rawfile import RawFile
 from amsrecord._maintain.check import structure_findings, unreadable_finding
 from amsrecord._maintain.inventory import inventory
 from amsrecord._maintain.report import Finding, Report
-from amsrecord._maintain.rewrite import rewrite, save_rows, without
-from amsrecord._read.part import Snapshot, snapshot
 from amsrecord._read.sources import Source
 from amsrecord._read.table import Progress
-from amsrecord._record.history import read_history, rows_before
-from amsrecord._record.rankfile import RankFile
-from amsrecord.errors import DataError, Error
+from amsrecord._store.history import rows_before
+from amsrecord._store.rankfile import RankFile
+from amsrecord._store.salvage import salvaging
+from amsrecord._store.wholefiles import rewrite, save_rows
+from amsrecord.errors import DataError, Error, is_damage
 
 _DRY_RUN = "Nothing was changed: run it again with --apply, or apply=True."
+_BEYOND = "It is beyond `amsrecord repair`, which needs an AMS layout with some whole rows."
 
 
 def repair(source: Source, *, apply: bool = False, progress: Progress | None = None) -> Report:
@@ -32,58 +40,63 @@ def repair(source: Source, *, apply: bool = False, progress: Progress | None = N
     Without `apply`, only report. A file that is beyond repair is an error in the report.
     """
     _checks.flag("apply", apply)
-    findings, needy, files = [], [], 0
+    findings, paths, suspects = [], [], {}
     for path, found in inventory(source, progress, thorough=True):
-        files += 1
-        if isinstance(found, Error):
-            findings.append(unreadable_finding(path, found))
+        paths.append(path.resolve())
+        if isinstance(found, Error) and not is_damage(found):
+            findings.append(unreadable_finding(path, found, _BEYOND))
             continue
         refuse_if_written(path)
-        if not (found.survey.ragged or found.survey.torn or found.unwritten):
-            continue
-        if found.part.layout == "plain" or not (_whole_rows(found) or found.survey.torn):
-            findings += [_beyond_repair(finding) for finding in structure_findings(found)]
-        else:
-            needy.append(path)
-    findings += _each(needy, lambda path: _repair(path, apply), progress)
-    return Report(findings=tuple(findings), files=files)
+        if isinstance(found, Error) or _is_suspect(found):
+            suspects[path] = found
+    clear_drafts(paths if apply else ())
+
+    def repair_one(path: Path) -> list[Finding]:
+        try:
+            return _repair(path, apply, suspects[path])
+        except Error as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            return [unreadable_finding(path, error, _BEYOND)]
+
+    return Report(findings=(*findings, *_each(suspects, repair_one, progress)), files=len(paths))
 
 
-def _beyond_repair(finding: Finding) -> Finding:
-    advice = "It is beyond `amsrecord repair`, which needs an AMS layout with some whole rows."
-    return dataclasses.replace(finding, advice=advice)
+def _is_suspect(found: Snapshot) -> bool:
+    """Damage to a compressed chunk shows only when it is read."""
+    filtered = found.schema.layout.is_ams and not all(a.address for a in found.arrays.values())
+    return bool(found.ragged or found.torn or found.unwritten or filtered)
 
 
-def _whole_rows(found: Snapshot) -> unwritten.Ranges:
-    holes = unwritten.merge([hole for ranges in found.unwritten.values() for hole in ranges])
-    return without(holes, 0, found.part.rows)
-
-
-def _repair(path: Path, apply: bool) -> Finding:
-    with WriterFile.at(path) if apply else RawFile(path) as raw:
-        found = snapshot(path, None, thorough=True)
-        survey, kept = found.survey, _whole_rows(found)
+def _repair(path: Path, apply: bool, before: Snapshot | Error) -> list[Finding]:
+    with WriterFile.at(path) if apply else RawFile(path) as raw, salvaging(raw) as (survey, lost):
+        found = survey.snapshot
+        if not (lost or found.ragged or found.torn or isinstance(before, Error)):
+            return []
+        of_rows = found.arrays.keys() - {names.STEPS, names.ROLLBACKS}
+        kept = without([hole for name in of_rows for hole in lost.get(name, ())], found.rows)
         count = sum(stop - start for start, stop in kept)
-        dropped = max(survey.lengths.values()) - count
+        if not found.schema.layout.is_ams or not (count or found.torn):
+            if isinstance(before, Error):
+                raise before
+            if not (before.ragged or before.unwritten):
+                raise DataError(f"{path} is damaged, and has no whole row")
+            return [dataclasses.replace(f, advice=_BEYOND) for f in structure_findings(before)]
+        dropped = max(found.lengths.values()) - count
         sides = (Path(f"{path}.cut{number or ''}") for number in itertools.count())
         side = next(side for side in sides if not os.path.lexists(side))
         if apply:
-            cut = {}
-            for name in survey.arrays.keys() - {names.STEPS, names.ROLLBACKS}:
-                not_saved = unwritten.merge([*kept, *found.unwritten.get(name, ())])
-                cut[name] = without(not_saved, 0, survey.arrays[name].shape[0])
-            save_rows(raw, {name: ranges for name, ranges in cut.items() if ranges}, side)
-            rewrite(raw, survey, kept)
+            cut = {
+                name: without([*kept, *lost.get(name, ())], found.length(name)) for name in of_rows
+            }
+            save_rows(survey.file, {name: ranges for name, ranges in cut.items() if ranges}, side)
+            rewrite(survey, kept, lost.get(names.STEPS, []), {})
     verbs = ("kept", "dropped") if apply else ("would keep", "drop")
-    return Finding(
-        kind="repair",
-        severity="note",
-        path=path,
-        rank=found.part.rank,
-        rows=dropped,
-        message=f"{path}: {verbs[0]} {count:,} whole rows and {verbs[1]} {dropped:,} others",
-        advice=f"The values that were cut are in {side}." if apply else _DRY_RUN,
-    )
+    message = f"{path}: {verbs[0]} {count:,} whole rows and {verbs[1]} {dropped:,} others"
+    message += ". Its step index is damaged, so some rows lose their step" * (names.STEPS in lost)
+    advice = f"What could be read of the cut rows is in {side}." if apply else _DRY_RUN
+    place: dict[str, Any] = {"path": path, "rank": found.rank, "rows": dropped}
+    return [Finding(kind="repair", severity="note", message=message, advice=advice, **place)]
 
 
 def rollback(
@@ -95,22 +108,24 @@ def rollback(
     """
     step = _checks.integer("step", step)
     _checks.flag("apply", apply)
-    findings, files = {}, 0
+    findings, paths = {}, []
     for path, found in inventory(source, progress):
-        files += 1
+        paths.append(path.resolve())
         if isinstance(found, Error):
             raise found
         refuse_if_written(path)
-        if found.survey.ragged:
+        if found.ragged:
             raise DataError(f"{path} is ragged: run `amsrecord repair` first")
-        with RawFile(path) as raw:
-            rows = _rows_left(raw, found, step)
-        if dropped := found.part.rows - rows:
+        if not found.rows:
+            continue
+        with RawFile(path) as raw, access.reading(raw) as file:
+            rows = rows_before(file, found, step)[0]
+        if dropped := found.rows - rows:
             findings[path] = Finding(
                 kind="rollback",
                 severity="note",
                 path=path,
-                rank=found.part.rank,
+                rank=found.rank,
                 step=step,
                 rows=dropped,
                 message=f"{path}: {'dropped' if apply else 'would drop'} {dropped:,} rows from "
@@ -118,45 +133,37 @@ def rollback(
                 advice=f"Restart the run at step {step}." if apply else _DRY_RUN,
             )
 
-    def roll_back(path: Path) -> Finding:
+    def roll_back(path: Path) -> list[Finding]:
         if apply:
             _roll_back(path, step)
-        return findings[path]
+        return [findings[path]]
 
-    return Report(findings=tuple(_each(list(findings), roll_back, progress)), files=files)
-
-
-def _rows_left(raw: RawFile, found: Snapshot, step: int) -> int:
-    return rows_before(raw, found.survey, read_history(raw, found.survey), step)[0]
+    clear_drafts(paths if apply else ())
+    return Report(findings=_each(findings, roll_back, progress), files=len(paths))
 
 
 def _roll_back(path: Path, step: int) -> None:
-    file = RankFile(path, direct=True, sync=True)
-    try:
-        found = snapshot(path, None)
-        assert file.raw is not None
-        if found.part.layout == "columns":
+    with contextlib.closing(RankFile(path, direct=True, durable=True)) as file:
+        with access.reading(file.raw) as opened:
+            survey = Survey(file.raw, opened)
             try:
+                if survey.snapshot.schema.layout is not COLUMNS:
+                    raise Unsupported("it has another layout")
                 file.load()
-            except Unsupported:
-                pass
-            else:
-                file.roll_back(step)
-                file.close()
+            except Unsupported:  # where the direct engine cannot do it, only a copy survives a kill
+                kept = [(0, rows_before(opened, survey.snapshot, step)[0])]
+                rewrite(survey, kept, [], unwritten.marks(unwritten.late_columns(survey)[0]))
                 return
-        # Where the direct engine cannot do it, only a copy survives a kill.
-        with access.translating(path):
-            rewrite(file.raw, found.survey, [(0, _rows_left(file.raw, found, step))])
-    finally:
-        file.release()
+        file.roll_back(step)
+        file.finish()
 
 
 def _each(
-    paths: list[Path], change: Callable[[Path], Finding], progress: Progress | None
-) -> list[Finding]:
+    paths: Collection[Path], change: Callable[[Path], list[Finding]], progress: Progress | None
+) -> tuple[Finding, ...]:
     findings = []
-    for path in paths:
-        findings.append(change(path))
+    for done, path in enumerate(paths, 1):
+        findings += change(path)
         if progress:
-            progress(len(findings), len(paths))
-    return findings
+            progress(done, len(paths))
+    return tuple(findings)

@@ -6,10 +6,10 @@ import numpy as np
 
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
+from amsrecord._format.fields import Field
 from amsrecord._maintain.duplicates import Duplicates
 from amsrecord._maintain.report import Finding
-from amsrecord._read.catalog import Field, combine
-from amsrecord._read.part import Part
+from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.stats import NOT_FEATURES
 from amsrecord._read.table import Table
 from amsrecord._read.view import View
@@ -25,10 +25,10 @@ class Scan:
         self._first: dict[str, Array] = {}
         self._varies: dict[str, Array] = {}
 
-    def add(self, part: Part) -> list[Finding]:
+    def add(self, file: CachedFile) -> list[Finding]:
         """Read a file, and report its NaN and infinities."""
-        fields = {k: f for k, f in combine([part]).fields.items() if not f.dtype.hasobject}
-        table = Table([View(part, part.rows)], fields)
+        fields = {k: f for k, f in file.snapshot.schema.fields.items() if not f.dtype.hasobject}
+        table = Table([View.of(file, ())], fields)
         bad: dict[str, tuple[int, int]] = {}  # by column: its first such row, and how many
         for start, stop in table.blocks():
             batch = {k: v.reshape(stop - start, -1) for k, v in table.read(start, stop).items()}
@@ -50,7 +50,7 @@ class Scan:
 
     def notes(self, about: str) -> Iterator[Finding]:
         for name, varies in self._varies.items() if self._rows > 1 else ():
-            columns = self._fields[name].names
+            columns = self._fields[name].columns
             constant = [columns[i] for i in np.flatnonzero(~varies)] if columns else []
             for column in constant if columns or varies.any() else [name]:
                 yield Finding(
@@ -86,25 +86,25 @@ class Scan:
 def _nonfinite(name: str, field: Field, values: Array) -> Iterator[tuple[str, Array]]:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         bad = ~np.isfinite(values)
-        for column, rows in zip(field.names, bad.T) if field.names else [(name, bad.any(1))]:
+        for column, rows in zip(field.columns, bad.T) if field.columns else [(name, bad.any(1))]:
             if rows.any():
                 yield column, np.flatnonzero(rows)
 
 
 def _nonfinite_finding(table: Table, column: str, row: int, count: int) -> Finding:
     view, _, steps = table.origins(row, row + 1)
-    part, step = view.part, None if steps[0] < 0 else int(steps[0])
-    rank = "" if part.rank is None else f" (rank {part.rank})"
+    file, step = view.snapshot, None if steps[0] < 0 else int(steps[0])
+    rank = "" if file.rank is None else f" (rank {file.rank})"
     place = f"row {row}" if step is None else f"step {step}, row {row}"
     return Finding(
         kind="nonfinite",
         severity="error",
-        path=part.path,
-        rank=part.rank,
+        path=file.path,
+        rank=file.rank,
         column=column,
         step=step,
         rows=count,
-        message=f"{part.path}{rank}: {column!r} has NaN or infinity in {count:,} of its rows, "
+        message=f"{file.path}{rank}: {column!r} has NaN or infinity in {count:,} of its rows, "
         f"first at {place}",
         advice="Look at the simulation there. Train on the steps before it with "
         "select(steps=...), or drop the rest with `amsrecord rollback`.",

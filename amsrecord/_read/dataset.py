@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,9 +12,10 @@ from numpy.typing import DTypeLike
 from amsrecord import _checks
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
+from amsrecord._format.fields import WEIGHT, Field
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read import export, filters
-from amsrecord._read.catalog import Catalog, Field, Request, load_catalog
+from amsrecord._read.catalog import Catalog, Request, load_catalog
 from amsrecord._read.filters import Filter
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.stats import Stats
@@ -84,8 +85,8 @@ class Dataset:
         self._request, self._catalog = request, catalog
         self._selection = selection = selection or _Selection()
         if views is None:
-            views = [View.of(part, selection.filters) for part in catalog.parts]
-        self._table = Table(views, _pick_columns(catalog, catalog.fields, selection.columns))
+            views = [View.of(file, selection.filters) for file in catalog.files]
+        self._table = Table(views, _pick_columns(catalog, catalog.schema.fields, selection.columns))
 
     def __len__(self) -> int:
         return self._table.rows
@@ -93,7 +94,7 @@ class Dataset:
     @property
     def files(self) -> tuple[Path, ...]:
         """Those that contribute rows."""
-        return tuple(view.part.path for view in self._table.views)
+        return tuple(view.snapshot.path for view in self._table.views)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -101,7 +102,7 @@ class Dataset:
 
     @property
     def domain_name(self) -> str | None:
-        return self._catalog.domain_name
+        return self._catalog.schema.domain_name
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -114,11 +115,10 @@ class Dataset:
     @property
     def units(self) -> dict[str, str]:
         """Of the columns that have one."""
-        present = {*self.input_names, *self.output_names}
-        return {name: unit for name, unit in self._catalog.units.items() if name in present}
+        return describe(self).schema.units
 
     def _names_in(self, side: str) -> tuple[str, ...]:
-        return self._table.fields[side].names if side in self._table.fields else ()
+        return self._table.fields[side].columns if side in self._table.fields else ()
 
     def __getitem__(self, key: Any) -> Batch:
         """One row, a slice, a boolean mask, or indices in any order."""
@@ -176,13 +176,13 @@ class Dataset:
         if name in fields and name not in (*self.input_names, *self.output_names):
             return Table(self._table.views, {name: fields[name]}).read(0, len(self))[name]
         picked = _pick_columns(self._catalog, fields, (name,))
-        side = next(side for side in picked if picked[side].names)
+        side = next(side for side in picked if picked[side].columns)
         return Table(self._table.views, {side: picked[side]}).read(0, len(self))[side][:, 0]
 
     def locate(self, index: int) -> Location:
         position = int(self._positions(_checks.integer("index", index, -(2**63))))
         view, rows, steps = self._table.origins(position, position + 1)
-        return Location(view.part.path, view.part.rank, int(steps[0]), int(rows[0]))
+        return Location(view.snapshot.path, view.snapshot.rank, int(steps[0]), int(rows[0]))
 
     def select(
         self,
@@ -203,9 +203,11 @@ class Dataset:
             added.append(filters.Ranks(filters.Numbers.parse("ranks", ranks, 0)))
         if steps is not None:
             wanted = filters.Numbers.parse("steps", steps, -1)
-            parts = self._catalog.parts
-            if parts and -1 not in wanted.members and not any(part.has_steps for part in parts):
-                raise ArgumentError(f"{parts[0].path} and the others were recorded without steps")
+            files = self._catalog.files
+            if files and -1 not in wanted.members and not self._catalog.schema.stepped:
+                raise ArgumentError(
+                    f"{files[0].snapshot.path} and the others were recorded without steps"
+                )
             added.append(filters.Steps(wanted))
         if computed_by is not None:
             selection = dataclasses.replace(selection, computed_by=computed_by)
@@ -243,7 +245,7 @@ class Dataset:
         selection = dataclasses.replace(selection, filters=(*selection.filters, *added))
         views = self._table.views
         if added:
-            views = [View.of(view.part, (*view.filters, *added)) for view in views]
+            views = [View.of(view.file, (*view.filters, *added)) for view in views]
         return Dataset(self._request, self._catalog, selection, views)
 
     def refresh(self) -> "Dataset":
@@ -290,11 +292,11 @@ class Dataset:
     def __repr__(self) -> str:
         domain = f" {self.domain_name!r}" if self.domain_name else ""
         files = f"{len(self.files):,} file{'s' * (len(self.files) != 1)}"
-        stored = sum(part.rows for part in self._catalog.parts)
+        stored = sum(file.snapshot.rows for file in self._catalog.files)
         selected = f", selected from {stored:,}" * (stored != len(self))
         lines = [f"<Dataset{domain}: {len(self):,} rows in {files}{selected}"]
         for name, field in self._table.fields.items():
-            columns = f": {listing(field.names, 8)}" if field.names else ""
+            columns = f": {listing(field.columns, 8)}" if field.columns else ""
             lines.append(f"  {name!r} {field.dtype} {field.shape}{columns}")
         return "\n".join(lines) + ">"
 
@@ -308,25 +310,36 @@ def table_of(data: Dataset) -> Table:
 
 def with_weights(data: Dataset) -> Table:
     """With the stored weights, even if `fields=` or `select` left them out."""
-    table, stored = table_of(data), data._catalog.fields.get(names.WEIGHT)
-    if stored is None and any(names.WEIGHTS in part.slots for part in data._catalog.parts):
-        stored = Field((), np.dtype(np.float64))
+    table, stored = table_of(data), data._catalog.schema.fields.get(names.WEIGHT)
+    if stored is None and any(names.WEIGHTS in f.snapshot.arrays for f in data._catalog.files):
+        stored = WEIGHT
     return Table(table.views, {**table.fields, names.WEIGHT: stored}) if stored else table
 
 
 def describe(data: Dataset) -> export.Description:
-    parts = [view.part for view in data._table.views]
-    stepped, ranks = any(part.has_steps for part in parts), frozenset(part.rank for part in parts)
-    return export.Description(data._table.fields, data.domain_name, data.units, stepped, ranks)
+    files = [view.snapshot for view in data._table.views]
+    stepped = any(file.has_steps for file in files)
+    schema = dataclasses.replace(data._catalog.schema, fields=data._table.fields, stepped=stepped)
+    return export.Description(schema, frozenset(file.rank for file in files))
+
+
+def sources_of(data: Dataset) -> tuple[list[Path], Sequence[Path]]:
+    """What was named, and every file that it led to."""
+    return data._request.sources.named, data._catalog.looked_at
+
+
+def is_physics(data: Dataset) -> bool:
+    return data._selection.computed_by == "physics"
 
 
 def require_labels(data: Dataset, user: str) -> None:
     """A surrogate's predictions must not become training labels unasked."""
-    if data._catalog.has_predicate and data._selection.computed_by is None:
+    has_predicate = any(file.snapshot.has_predicate for file in data._catalog.files)
+    if has_predicate and data._selection.computed_by is None:
         raise ArgumentError(
             f"this data has a predicate, so some outputs may be a surrogate's predictions. Before "
-            f"it goes to {user}, say which rows you mean: data.select(computed_by='physics'), "
-            "or 'surrogate' or 'any'"
+            f"it goes to {user}, say which rows you mean: data.select(computed_by='physics') "
+            "(--computed-by physics), or 'surrogate' or 'any'"
         )
 
 
@@ -340,21 +353,21 @@ def _names(what: str, given: Any) -> tuple[str, ...]:
 
 
 def _pick_columns(
-    catalog: Catalog, fields: dict[str, Field], wanted: tuple[str, ...] | None
+    catalog: Catalog, fields: Mapping[str, Field], wanted: tuple[str, ...] | None
 ) -> dict[str, Field]:
     """A side with no wanted column is dropped. Predicate and weight always stay."""
     if wanted is None or not fields:
-        return fields
-    known = [name for key, field in fields.items() for name in field.names or (key,)]
+        return dict(fields)
+    known = [name for key, field in fields.items() for name in field.columns or (key,)]
     if missing := [name for name in wanted if name not in known]:
         raise MissingNameError(f"there is no column {missing[0]!r}; there are {listing(known, 40)}")
     picked = {}
     for key, field in fields.items():
-        places = {name: place for place, name in enumerate(field.names)}
+        places = {name: place for place, name in enumerate(field.columns)}
         if chosen := tuple(name for name in wanted if name in places):
-            stored = field.columns or range(len(places))
-            columns = tuple(stored[places[name]] for name in chosen)
-            picked[key] = Field((len(chosen),), field.dtype, chosen, columns)
-        elif (key in wanted and not places) or (catalog.is_ams and key not in names.SIDES):
+            picked[key] = field.pick([places[name] for name in chosen])
+        elif (key in wanted and not places) or (
+            catalog.schema.layout.is_ams and key not in names.SIDES
+        ):
             picked[key] = field
     return picked

@@ -1,6 +1,5 @@
 """A Dataset in the containers of other libraries."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Iterator
@@ -10,20 +9,17 @@ import numpy as np
 
 from amsrecord import _checks
 from amsrecord._checks import Array
+from amsrecord._format.fields import Field
 from amsrecord._format.names import MOST_COLUMNS
-from amsrecord._read.catalog import Field
+from amsrecord._format.schema import Schema
 from amsrecord._read.table import Batch, Table
 from amsrecord.errors import ArgumentError
 
 _BLOCKS_A_CHUNK = 16
 
 
-@dataclasses.dataclass(frozen=True)
-class Description:
-    fields: dict[str, Field]
-    domain_name: str | None
-    units: dict[str, str]
-    steps: bool  # whether any row has one
+class Description(NamedTuple):
+    schema: Schema
     ranks: frozenset[int | None]
 
 
@@ -33,22 +29,22 @@ class Loaded(NamedTuple):
     ranks: Array
 
 
-def nothing(about: Description) -> Loaded:
-    return Loaded(Table([], about.fields).empty(0), np.empty(0, np.int64), np.empty(0, np.int64))
+def origins(table: Table, start: int, stop: int) -> tuple[Array, Array]:
+    """The steps and ranks of a block."""
+    view, _, steps = table.origins(start, stop)
+    return steps, np.full(len(steps), -1 if view.snapshot.rank is None else view.snapshot.rank)
 
 
 def load(table: Table) -> Loaded:
-    batch = table.read(0, table.rows)
-    steps, ranks = np.empty((2, table.rows), np.int64)
+    batch, found = table.read(0, table.rows), np.empty((2, table.rows), np.int64)
     for start, stop in table.blocks():
-        view, _, steps[start:stop] = table.origins(start, stop)
-        ranks[start:stop] = -1 if view.part.rank is None else view.part.rank
-    return Loaded(batch, steps, ranks)
+        found[:, start:stop] = origins(table, start, stop)
+    return Loaded(batch, *found)
 
 
 def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch, Batch]:
     """Named columns and other fields; and the rows' steps and ranks. No name comes twice."""
-    taken = {name for field in about.fields.values() for name in field.names}
+    taken = {name for field in about.schema.fields.values() for name in field.columns}
 
     def free(name: str) -> str:
         while name in taken:
@@ -58,8 +54,8 @@ def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch
 
     def split(name: str, field: Field) -> Iterator[tuple[str, Array]]:
         values, width = loaded.batch[name], math.prod(field.shape)
-        if field.names:
-            yield from zip(field.names, values.T)
+        if field.columns:
+            yield from zip(field.columns, values.T)
         elif not flat or width == 1:
             yield free(name), values.reshape(-1) if flat else values
         elif width > MOST_COLUMNS:
@@ -68,18 +64,20 @@ def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch
             for index, column in enumerate(values.reshape(-1, width).T):
                 yield free(f"{name}_{index}"), column
 
-    variables = dict(item for name, field in about.fields.items() for item in split(name, field))
-    origins = {free("step"): loaded.steps} if about.steps else {}
+    variables = dict(
+        item for name, field in about.schema.fields.items() for item in split(name, field)
+    )
+    places = {free("step"): loaded.steps} if about.schema.stepped else {}
     if about.ranks - {None}:
-        origins[free("rank")] = loaded.ranks
-    return variables, origins
+        places[free("rank")] = loaded.ranks
+    return variables, places
 
 
 def to_pandas(about: Description, table: Table) -> Any:
     pandas = _checks.extra("pandas", "pandas")
-    variables, origins = _variables(about, load(table), flat=True)
-    frame = pandas.DataFrame({**variables, **origins})
-    frame.attrs.update(domain_name=about.domain_name, units=about.units)
+    variables, places = _variables(about, load(table), flat=True)
+    frame = pandas.DataFrame({**variables, **places})
+    frame.attrs.update(domain_name=about.schema.domain_name, units=about.schema.units)
     return frame
 
 
@@ -90,33 +88,33 @@ def to_arrow(about: Description, table: Table) -> Any:
 
 def arrow_table(about: Description, loaded: Loaded) -> Any:
     arrow = _checks.extra("pyarrow", "arrow")
-    variables, origins = _variables(about, loaded, flat=True)
-    sides = {name: side for side, field in about.fields.items() for name in field.names}
-    fields, arrays = [], []
-    for name, values in {**variables, **origins}.items():
+    variables, places = _variables(about, loaded, flat=True)
+    sides = {name: side for side, field in about.schema.fields.items() for name in field.columns}
+    fields, arrays, units = [], [], about.schema.units
+    for name, values in {**variables, **places}.items():
         kind = arrow.string() if values.dtype.hasobject else arrow.from_numpy_dtype(values.dtype)
-        notes = {"units": about.units.get(name), "field": sides.get(name)}
+        notes = {"units": units.get(name), "field": sides.get(name)}
         fields.append(arrow.field(name, kind, metadata={k: v for k, v in notes.items() if v}))
         arrays.append(arrow.array(values, kind))
-    metadata = {"domain_name": about.domain_name} if about.domain_name else None
+    metadata = {"domain_name": about.schema.domain_name} if about.schema.domain_name else None
     return arrow.Table.from_arrays(arrays, schema=arrow.schema(fields, metadata))
 
 
 def to_xarray(about: Description, table: Table) -> Any:
     xarray = _checks.extra("xarray", "xarray")
-    variables, origins = _variables(about, load(table), flat=False)
-    row = "_row" if "row" in variables else "row"
+    variables, places = _variables(about, load(table), flat=False)
+    row, units = "_row" if "row" in variables else "row", about.schema.units
     return xarray.Dataset(
         {
             name: (
                 (row, *(f"{name}_axis{axis}" for axis in range(1, values.ndim))),
                 values,
-                {"units": about.units[name]} if name in about.units else {},
+                {"units": units[name]} if name in units else {},
             )
             for name, values in variables.items()
         },
-        coords={name: (row, values) for name, values in origins.items()},
-        attrs={"domain_name": about.domain_name} if about.domain_name else {},
+        coords={name: (row, values) for name, values in places.items()},
+        attrs={"domain_name": about.schema.domain_name} if about.schema.domain_name else {},
     )
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._checks import Array
 from amsrecord._format import names
+from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.steps import NO_STEP, START, STEP, STOP
-from amsrecord._read.part import Part
-from amsrecord._read.reader import PartReader
+from amsrecord._read.reader import FileReader
 from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError
 
 _LARGEST = 2**63 - 2
@@ -21,11 +21,11 @@ _LARGEST = 2**63 - 2
 class Filter:
     """A test of whole files, or else of their rows."""
 
-    def keeps_file(self, part: Part) -> bool | None:
+    def keeps_file(self, file: Snapshot) -> bool | None:
         """None where it depends on the row."""
         return None
 
-    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+    def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         """`kept` tells which rows earlier filters have left."""
         raise NotImplementedError
 
@@ -62,20 +62,20 @@ class Numbers:
 class Ranks(Filter):
     ranks: Numbers
 
-    def keeps_file(self, part: Part) -> bool:
-        if part.rank is None:
-            raise DataError(f"{part.path} has no rank, in its name or in it: open files by name")
-        return part.rank in self.ranks.members
+    def keeps_file(self, file: Snapshot) -> bool:
+        if file.rank is None:
+            raise DataError(f"{file.path} has no rank, in its name or in it: open files by name")
+        return file.rank in self.ranks.members
 
 
 @dataclasses.dataclass(frozen=True)
 class Steps(Filter):
     steps: Numbers
 
-    def keeps_file(self, part: Part) -> bool | None:
-        return None if part.has_steps else NO_STEP in self.steps.members
+    def keeps_file(self, file: Snapshot) -> bool | None:
+        return None if file.has_steps else NO_STEP in self.steps.members
 
-    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+    def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         return _by_step(reader, rows, self.steps.holds)
 
 
@@ -83,10 +83,10 @@ class Steps(Filter):
 class ComputedBy(Filter):
     surrogate: bool
 
-    def keeps_file(self, part: Part) -> bool | None:
-        return None if part.has_predicate else not self.surrogate
+    def keeps_file(self, file: Snapshot) -> bool | None:
+        return None if file.has_predicate else not self.surrogate
 
-    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+    def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         return np.asarray(reader.predicate(rows) == self.surrogate)
 
 
@@ -100,15 +100,15 @@ class Split(Filter):
     depth: int  # of earlier splits, so that a second one with the same seed is independent
     held_out: bool
 
-    def keeps_file(self, part: Part) -> bool | None:
+    def keeps_file(self, file: Snapshot) -> bool | None:
         if self.by != "file":
             return None
-        prefix, rank = names.parse_file_name(part.path.name)
+        prefix, rank = names.parse_file_name(file.path.name)
         return bool(self._side(np.array([rank or 0]), prefix)[0])
 
-    def mask(self, reader: PartReader, rows: range, kept: Array) -> Array:
+    def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         if self.by == "row":
-            return self._side(np.arange(rows.start, rows.stop), reader.part.path.name)
+            return self._side(np.arange(rows.start, rows.stop), reader.snapshot.path.name)
 
         mask = _by_step(
             reader,
@@ -117,7 +117,7 @@ class Split(Filter):
         )
         if (mask[kept] < 0).any():
             raise ArgumentError(
-                f"{reader.part.path} has rows without a step, so it cannot be split by step. "
+                f"{reader.snapshot.path} has rows without a step, so it cannot be split by step. "
                 "Split by 'file' or 'row', or first select(steps=slice(0, None))"
             )
         return np.asarray(mask > 0)
@@ -144,7 +144,7 @@ def mix(values: Array) -> Array:
     return np.asarray(values ^ (values >> np.uint64(31)))
 
 
-def _by_step(reader: PartReader, rows: range, keeps: Callable[[Array], Array]) -> Array:
+def _by_step(reader: FileReader, rows: range, keeps: Callable[[Array], Array]) -> Array:
     entries = reader.entries(rows.start, rows.stop)
     # Entries alternate with the gaps around them, which are mostly empty.
     edges = np.concatenate([[rows.start], entries[:, [START, STOP]].ravel(), [rows.stop]])

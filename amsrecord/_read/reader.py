@@ -2,7 +2,7 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import h5py
@@ -10,15 +10,16 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names, steps
+from amsrecord._format.fields import Field
+from amsrecord._format.live import steadily
 from amsrecord._format.steps import START, STEP, STOP
 from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.chunktree import Holes
-from amsrecord._hdf5.locks import is_being_edited
-from amsrecord._hdf5.rawfile import RawFile
 from amsrecord._hdf5.readable import readable
-from amsrecord._read.arrays import LibraryArray, RawArray, Rows
-from amsrecord._read.part import ATTEMPTS, Part, StaleError, Stamp, pause, was_disturbed
-from amsrecord.errors import DataError, Error, FileError, warn
+from amsrecord._io.rawfile import RawFile
+from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.stored import LibraryArray, RawArray, Rows
+from amsrecord.errors import DataError, FileError, tolerating, warn
 
 T = TypeVar("T")
 
@@ -26,9 +27,9 @@ _WINDOW_BYTES = 2**19  # columns are interleaved this much at a time, within the
 _FEW_ENTRIES = 1024
 
 
-class PartReader:
-    def __init__(self, part: Part, raw: RawFile, handles: contextlib.ExitStack):
-        self.part = part
+class FileReader:
+    def __init__(self, file: CachedFile, raw: RawFile, handles: contextlib.ExitStack):
+        self._cached, self.snapshot = file, file.snapshot
         self.holed: set[str] = set()
         self.opened: dict[str, LibraryArray] = {}
         self._raw = raw
@@ -45,20 +46,21 @@ class PartReader:
             return self._through_library(name).read(self._raw, rows)
 
     def _array(self, name: str) -> RawArray | LibraryArray:
-        part = self.part
-        array: RawArray | LibraryArray | None = part.cache.get(name) or self.opened.get(name)
+        cached = self._cached
+        array: RawArray | LibraryArray | None = cached.arrays.get(name) or self.opened.get(name)
         if array is not None:
             return array
-        slot = part.slots[name]
-        if slot.address is not None and all(slot.row_shape):
-            rows = part.own_lengths.get(name, part.rows)
+        field, _, _, address = self.snapshot.arrays[name]
+        if address is not None and all(field.shape):
+            is_index = name == names.STEPS
+            rows = min(self.snapshot.length(name), 2**63 if is_index else self.snapshot.rows)
             try:
-                array = RawArray(self._raw, slot.address, rows, map_chunks=part.map_chunks)
+                array = RawArray(self._raw, address, rows, map_chunks=cached.map_chunks)
             except Holes:
                 self.holed.add(name)
             else:
-                if part.map_chunks:
-                    part.cache[name] = array
+                if cached.map_chunks:
+                    cached.arrays[name] = array
                 return array
         return self._through_library(name)
 
@@ -66,32 +68,32 @@ class PartReader:
         if name not in self.opened:
             if self._file is None:
                 self._file = self._handles.enter_context(access.open_to_read(self._raw))
-            dataset = self._handles.enter_context(readable(self._file, name, self.part.path))
-            self.opened[name] = LibraryArray(dataset, f"{self.part.path}: {name!r}")
+            dataset = self._handles.enter_context(readable(self._file, name, self.snapshot.path))
+            self.opened[name] = LibraryArray(dataset, f"{self.snapshot.path}: {name!r}")
         return self.opened[name]
 
-    def fill(self, field: str, columns: Sequence[int] | None, rows: Rows, out: Array) -> None:
-        """Read a field, or some of its columns, into `out`."""
-        part = self.part
-        is_ours = part.layout != "plain" or field not in part.fields
-        if is_ours and field in (names.PREDICATE, names.WEIGHT):
-            out[:] = self.predicate(rows) if field == names.PREDICATE else self._weights(rows)
+    def fill(self, field: Field, rows: Rows, out: Array) -> None:
+        """Read a field, or the columns that it picks, into `out`."""
+        schema, picks = self.snapshot.schema, field.picks
+        is_ours = schema.layout.is_ams or field.name not in schema.fields
+        if is_ours and field.name in (names.PREDICATE, names.WEIGHT):
+            out[:] = self.predicate(rows) if field.name == names.PREDICATE else self._weights(rows)
             return
-        datasets = part.fields[field]
-        by_column = part.layout == "columns"
-        if by_column and columns is not None:
-            datasets = tuple(datasets[column] for column in columns)
+        datasets = schema.layout.datasets(schema.fields[field.name])
+        by_column = schema.layout.by_column
+        if by_column and picks is not None:
+            datasets = tuple(datasets[column] for column in picks)
         window = max(_WINDOW_BYTES // max(1, out[:1].nbytes), 1024 if by_column else 1)
-        if part.slots[datasets[0]].address is None:  # a chunk is decompressed whole
+        if self.snapshot.arrays[datasets[0]].address is None:  # a chunk is decompressed whole
             chunk_rows = self._through_library(datasets[0]).chunk_rows
             window = chunk_rows * max(1, 8 * window // chunk_rows)
         for start in range(0, len(rows), window):
             some, target = rows[start : start + window], out[start : start + window]
             for index, found in enumerate(self._read_each(datasets, some)):
-                if columns is not None and not by_column:
-                    found = found.reshape(len(found), -1)[:, columns]
+                if picks is not None and not by_column:
+                    found = found.reshape(len(found), -1)[:, picks]
                 if found.dtype != out.dtype:
-                    found = values.convert(found, out.dtype, f"{part.path}: {datasets[index]!r}")
+                    found = values.cast(found, out.dtype, f"{self._raw.path}: {datasets[index]!r}")
                 if by_column:
                     target[:, index] = found
                 else:
@@ -99,7 +101,7 @@ class PartReader:
 
     def _read_each(self, datasets: tuple[str, ...], rows: Rows) -> Iterable[Array]:
         """Columns that are stored alike, as is usual, are read together."""
-        cache = self.part.cache
+        cache = self._cached.arrays
         if datasets not in cache and len(datasets) > 1:
             arrays = [cache.get(name) for name in datasets]
             if arrays[0] is not None and all(map(arrays[0].is_like, arrays)):
@@ -112,20 +114,20 @@ class PartReader:
 
     def predicate(self, rows: Rows) -> Array:
         """A file without predicates holds only physics."""
-        if not self.part.has_predicate:
+        if not self.snapshot.has_predicate:
             return np.zeros(len(rows), bool)
         return np.asarray(self.read(names.PREDICATE, rows) != 0)
 
     def _weights(self, rows: Rows) -> Array:
         weights = np.ones(len(rows))
-        stored = bisect.bisect_left(rows, self.part.own_lengths.get(names.WEIGHTS, 0))
+        stored = bisect.bisect_left(rows, self.snapshot.length(names.WEIGHTS))
         if stored:
             weights[:stored] = self.read(names.WEIGHTS, rows[:stored])
         return weights
 
     def entries(self, start: int, stop: int) -> Array:
         """The step index's entries for a range of rows, cut to it."""
-        low, high = 0, self.part.own_lengths.get(names.STEPS, 0)
+        low, high = 0, self.snapshot.length(names.STEPS)
         if high > _FEW_ENTRIES:
 
             def first_row(entry: int) -> int:
@@ -135,22 +137,11 @@ class PartReader:
             high = bisect.bisect_left(range(high), stop, low, key=first_row)
         if low == high:
             return np.empty((0, 3), np.int64)
-        found = steps.check_entries(self.read(names.STEPS, range(low, high)), self.part.path)
+        found = steps.check_entries(self.read(names.STEPS, range(low, high)), self.snapshot.path)
         found = found[(found[:, STOP] > start) & (found[:, START] < stop)]
         found[:1, START] = np.maximum(found[:1, START], start)
         found[-1:, STOP] = np.minimum(found[-1:, STOP], stop)
         return found
-
-    def step_range(self) -> tuple[int, int] | None:
-        """The lowest and highest step. This checks the whole index."""
-        found: list[int] = []
-        for start, stop in steps.pages(self.part.own_lengths.get(names.STEPS, 0)):
-            entries = steps.check_entries(
-                self.read(names.STEPS, range(start, stop)), self.part.path
-            )
-            own = entries[entries[:, START] < self.part.rows, STEP]
-            found += [int(own.min()), int(own.max())] if len(own) else []
-        return (min(found), max(found)) if found else None
 
     def steps(self, rows: Rows) -> Array:
         return steps.steps_of(self.entries(int(rows[0]), int(rows[-1]) + 1), as_array(rows))
@@ -160,55 +151,47 @@ def as_array(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
 
 
-def visit(part: Part, action: Callable[[PartReader], T]) -> T:
+def visit(file: CachedFile, action: Callable[[FileReader], T]) -> T:
     """Run `action`, more than once if a commit gets in its way.
 
     Bytes at known addresses never change under a commit. But the hyperslab engine rewrites
     compressed chunks and index nodes, so what h5py read from a changing file must be confirmed.
     """
-    previous = None
-    for attempt in range(ATTEMPTS):
-        with RawFile(part.path) as raw, contextlib.ExitStack() as handles:
-            before = Stamp.of(raw)
-            edited = before != part.verified and is_being_edited(raw)
-            reader = PartReader(part, raw, handles)
+
+    def look(raw: RawFile) -> tuple[tuple[T, set[str]], object]:
+        with contextlib.ExitStack() as handles:
+            reader = FileReader(file, raw, handles)
             try:
-                with access.translating(part.path):
+                with access.translating(raw.path):
                     result = action(reader)
-                part.verify(raw, Stamp.of(raw))
             except (FileError, DataError):
-                part.cache.clear()
-                if not (edited or is_being_edited(raw)):
-                    _explain(part, raw)
-                if attempt == ATTEMPTS - 1 or not (edited or was_disturbed(raw, before)):
-                    raise
-            else:
-                checksums = [array.checksum for array in reader.opened.values()]
-                if not checksums or not (edited or was_disturbed(raw, before)):
-                    break
-                if edited or is_being_edited(raw):
-                    previous = None
-                elif checksums == previous:
-                    break
-                else:
-                    previous = checksums
-        pause(attempt)
-    else:
-        raise FileError(f"{part.path} keeps changing while it is read: try again")
-    if reader.holed and not part.reported_holes:
-        part.reported_holes = True
-        warn(
-            f"{part.path}: some rows of {sorted(reader.holed)} were never written, and "
-            "read as zeros"
-        )
+                file.arrays.clear()
+                with tolerating(FileError):  # a failed read, of which the first error tells
+                    file.verify(raw)  # if the file was replaced or rolled back, say so
+                raise
+            file.verify(raw)
+        return (result, reader.holed), [array.checksum for array in reader.opened.values()]
+
+    path = file.snapshot.path
+    result, holed = steadily(path, look, file.verified)
+    if holed and not file.reported_holes:
+        file.reported_holes = True
+        warn(f"{path}: some rows of {sorted(holed)} were never written, and read as zeros")
     return result
 
 
-def _explain(part: Part, raw: RawFile) -> None:
-    """A read that failed because the file was replaced or rolled back should say so."""
-    try:
-        part.verify(raw, Stamp.of(raw))
-    except StaleError as error:
-        raise error from None
-    except Error:
-        pass
+def step_range(file: CachedFile) -> tuple[int, int] | None:
+    """The lowest and highest step. This checks the whole index."""
+    snapshot = file.snapshot
+
+    def find(reader: FileReader) -> tuple[int, int] | None:
+        found: list[int] = []
+        for start, stop in steps.pages(snapshot.length(names.STEPS)):
+            entries = steps.check_entries(
+                reader.read(names.STEPS, range(start, stop)), snapshot.path
+            )
+            own = entries[entries[:, START] < snapshot.rows, STEP]
+            found += [int(own.min()), int(own.max())] if len(own) else []
+        return (min(found), max(found)) if found else None
+
+    return visit(file, find) if snapshot.has_steps else None

@@ -1,7 +1,6 @@
 """From what a user names (files, directories, globs, lists) to HDF5 files."""
 
 import glob
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 
 from amsrecord import _checks
 from amsrecord._hdf5.access import is_hdf5
-from amsrecord._hdf5.rawfile import RawFile, reporting
+from amsrecord._io.rawfile import RawFile, reporting
 from amsrecord.errors import ArgumentTypeError, DataError, FileError, MissingFileError, warn
 
 Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
@@ -18,6 +17,11 @@ Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
 # Files with these suffixes are reported if they are not HDF5; others are passed over.
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _LARGEST_LIST = 2**26
+_UNICODE = [
+    "utf-8",
+    "utf-8-sig",
+    *(f"utf-{n}{end}" for n in (16, 32) for end in ("", "-le", "-be")),
+]
 _QUOTES = ('""', "''", "“”")
 
 
@@ -54,9 +58,6 @@ class Sources:
             named = _checks.listing(map(str, self.named))
             raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
         return found
-
-    def names_directory(self, directory: Path) -> bool:
-        return any(path.resolve() == directory.resolve() for path in self.named)
 
     def _expand(self, path: Path, skip_missing: bool) -> list[Path]:
         if os.path.isdir(path):
@@ -120,7 +121,7 @@ def _hdf5_among(paths: Iterable[Path]) -> list[Path]:
             return not path.is_dir()
         try:
             return path.is_file() and _is_data(path)
-        except FileError:
+        except FileError:  # a recording ends in .h5, and so never gets here
             return False
 
     return sorted(filter(wanted, paths), key=natural_key)
@@ -144,10 +145,13 @@ def _missing(message: str, skip: bool) -> None:
 
 
 def _read_list(path: Path) -> str:
+    import chardet  # which takes a while, and only lists need it
+
     with RawFile(path) as raw:
         data = raw.read(0, min(raw.size(), _LARGEST_LIST) + 1)
-    try:
-        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    found = chardet.detect(data, include_encodings=_UNICODE, no_match_encoding="utf-8")
+    try:  # other bytes stay as they are, which is how the system spells a file's name
+        text = data.decode(found["encoding"] or "utf-8", "surrogateescape")
     except UnicodeError:
         text = "\0"
     if len(data) > _LARGEST_LIST or "\0" in text:

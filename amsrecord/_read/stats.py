@@ -5,13 +5,16 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import h5py
 import numpy as np
 
 from amsrecord import _checks
+from amsrecord._arrayfile.arrayfile import ArrayFile
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
-from amsrecord._hdf5.arrayfile import ArrayFile
-from amsrecord._hdf5.drafts import drafting_path
+from amsrecord._hdf5.editor import edit_once
+from amsrecord._hdf5.values import storable
+from amsrecord._io.drafts import drafting
 from amsrecord.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -52,6 +55,10 @@ class FieldStats:
 
 class Stats(Mapping[str, FieldStats]):
     """Maps each numeric field to its statistics. `Dataset.stats()` and `Stats.load()` make one."""
+
+    # Users pickle these into checkpoints: this module, both classes and `_fields` keep their names.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Stats.__init__(self, state["_fields"])
 
     def __init__(self, fields: Mapping[str, FieldStats]):
         self._fields = dict(fields)
@@ -122,17 +129,18 @@ class Stats(Mapping[str, FieldStats]):
             raise ExistingFileError(
                 f"{target} exists and is not saved statistics: choose another path"
             )
-        with drafting_path(target, replace=exists) as draft, ArrayFile(draft, "x") as file:
-            file.create_group(_GROUP)
-            file.set_attr(_GROUP, "version", _VERSION)
+
+        def write(file: h5py.File) -> None:
+            file.create_group(_GROUP).attrs["version"] = _VERSION
             for index, (name, field) in enumerate(self._fields.items()):
-                group = f"{_GROUP}/{index}"  # a field's name can hold anything
-                for key in _ARRAYS:
-                    file.write(f"{group}/{key}", getattr(field, key))
+                group = file.create_group(f"{_GROUP}/{index}")  # a field's name can hold anything
+                group.update({key: getattr(field, key) for key in _ARRAYS})
                 if field.names:
-                    file.write(f"{group}/names", list(field.names))
-                file.set_attr(group, "field", name)
-                file.set_attr(group, "is_feature", field.is_feature)
+                    group["names"] = storable(field.names, "the names")
+                group.attrs.update(field=storable(name, "a field"), is_feature=field.is_feature)
+
+        with drafting(target, replace=exists) as draft:
+            edit_once(draft, write)
 
     @classmethod
     def load(cls, path: _checks.PathLike) -> "Stats":

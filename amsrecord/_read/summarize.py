@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from amsrecord._format import names
+from amsrecord._format.fields import Field
 from amsrecord._hdf5.values import TEXT, check_fits
-from amsrecord._read.catalog import Field
 from amsrecord._read.moments import Moments
 from amsrecord._read.stats import NOT_FEATURES, FieldStats, Stats
 from amsrecord._read.table import Progress, Table
@@ -138,6 +138,6 @@ def _finish(name: str, field: Field, moments: Moments, weighted: bool) -> FieldS
     arrays.update({key: np.where(moments.total, value, np.nan) for key, value in measures.items()})
     return FieldStats(
         **{key: value.reshape(field.shape) for key, value in arrays.items()},
-        names=field.names,
+        names=field.columns,
         is_feature=field.dtype.kind == "f" and name not in NOT_FEATURES,
     )

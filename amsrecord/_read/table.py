@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from amsrecord._checks import Array, DType
+from amsrecord._format.fields import Field
 from amsrecord._hdf5.values import check_fits
-from amsrecord._read.arrays import Rows
-from amsrecord._read.catalog import Field
-from amsrecord._read.reader import PartReader, as_array, visit
+from amsrecord._read.reader import FileReader, as_array, visit
+from amsrecord._read.stored import Rows
 from amsrecord._read.view import View
 
 Batch: TypeAlias = dict[str, Array]
@@ -70,27 +70,27 @@ class Table:
         return {name: values.take(back, 0) for name, values in out.items()}
 
     def _fill(self, view: View, places: Rows, out: Batch, at: int) -> None:
-        def fill(reader: PartReader) -> None:
+        def fill(reader: FileReader) -> None:
             # Selected rows are found a block at a time, so that their numbers take little memory.
             size = len(places) if view.before is None else _MOST_BLOCK_ROWS
             for start in range(0, len(places), size):
                 rows = view.file_rows(reader, places[start : start + size])
                 for name, field in self.fields.items():
                     target = out[name][at + start : at + start + len(rows)]
-                    reader.fill(name, field.columns, rows, target)
+                    reader.fill(field, rows, target)
 
-        visit(view.part, fill)
+        visit(view.file, fill)
 
     def origins(self, start: int, stop: int) -> tuple[View, Array, Array]:
         """The file of some positions that lie in one, and their rows and steps in it."""
         index = bisect.bisect_right(self.starts, start) - 1
         view, first = self.views[index], self.starts[index]
 
-        def find(reader: PartReader) -> tuple[View, Array, Array]:
+        def find(reader: FileReader) -> tuple[View, Array, Array]:
             rows = view.file_rows(reader, range(start - first, stop - first))
             return view, as_array(rows), reader.steps(rows)
 
-        return visit(view.part, find)
+        return visit(view.file, find)
 
     def blocks(self, progress: Progress | None = None, scale: int = 1) -> Iterator[tuple[int, int]]:
         """Ranges of positions, each within one file and small enough to hold in memory."""

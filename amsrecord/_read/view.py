@@ -7,11 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from amsrecord._checks import Array
+from amsrecord._format.snapshot import Snapshot
 from amsrecord._hdf5.values import check_fits
-from amsrecord._read.arrays import Rows
+from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.filters import Filter
-from amsrecord._read.part import Part
-from amsrecord._read.reader import PartReader, as_array, visit
+from amsrecord._read.reader import FileReader, as_array, visit
+from amsrecord._read.stored import Rows
 
 _BLOCK = 8192
 _BLOCKS_AT_ONCE = 32
@@ -21,37 +22,41 @@ _BLOCKS_AT_ONCE = 32
 class View:
     """Only a count for each block of rows is kept. Which rows they are is worked out again."""
 
-    part: Part
+    file: CachedFile
     count: int
     filters: tuple[Filter, ...] = ()
     before: Array | None = None  # kept rows before each block, and in all
 
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.file.snapshot
+
     @classmethod
-    def of(cls, part: Part, filters: Sequence[Filter]) -> "View":
-        by_row = []
+    def of(cls, file: CachedFile, filters: Sequence[Filter]) -> "View":
+        by_row, total = [], file.snapshot.rows
         for test in filters:
-            verdict = test.keeps_file(part)
+            verdict = test.keeps_file(file.snapshot)
             if verdict is None:
                 by_row.append(test)
             elif not verdict:
-                return cls(part, 0)
+                return cls(file, 0)
         if not by_row:
-            return cls(part, part.rows)
-        check_fits(part.rows // _BLOCK * 1024, f"selecting from the rows of {part.path}")
+            return cls(file, total)
+        check_fits(total // _BLOCK * 1024, f"selecting from the rows of {file.snapshot.path}")
 
-        def count(reader: PartReader) -> Array:
+        def count(reader: FileReader) -> Array:
             counts = [np.zeros(1, np.int64)]
-            for start in range(0, part.rows, _BLOCK * _BLOCKS_AT_ONCE):
-                rows = range(start, min(start + _BLOCK * _BLOCKS_AT_ONCE, part.rows))
+            for start in range(0, total, _BLOCK * _BLOCKS_AT_ONCE):
+                rows = range(start, min(start + _BLOCK * _BLOCKS_AT_ONCE, total))
                 mask = _mask(reader, by_row, rows)
                 counts.append(np.add.reduceat(mask, range(0, len(mask), _BLOCK), dtype=np.int64))
             return np.concatenate(counts).cumsum()
 
-        before = visit(part, count)
+        before = visit(file, count)
         kept = int(before[-1])
-        return cls(part, kept) if kept == part.rows else cls(part, kept, tuple(by_row), before)
+        return cls(file, kept) if kept == total else cls(file, kept, tuple(by_row), before)
 
-    def file_rows(self, reader: PartReader, places: Rows) -> Rows:
+    def file_rows(self, reader: FileReader, places: Rows) -> Rows:
         """From places among the kept rows to rows of the file."""
         if self.before is None:
             return places
@@ -68,7 +73,7 @@ class View:
         found = np.empty(len(wanted), np.int64)
         for low, high in pairwise(edges):
             start = int(blocks[low]) * _BLOCK
-            rows = range(start, min((int(blocks[high - 1]) + 1) * _BLOCK, self.part.rows))
+            rows = range(start, min((int(blocks[high - 1]) + 1) * _BLOCK, self.snapshot.rows))
             kept_rows = np.flatnonzero(_mask(reader, self.filters, rows)) + start
             found[low:high] = kept_rows[wanted[low:high] - self.before[blocks[low]]]
         if isinstance(places, range) and found[-1] - found[0] == len(found) - 1:
@@ -76,7 +81,7 @@ class View:
         return found
 
 
-def _mask(reader: PartReader, filters: Sequence[Filter], rows: range) -> Array:
+def _mask(reader: FileReader, filters: Sequence[Filter], rows: range) -> Array:
     mask = np.ones(len(rows), bool)
     for test in filters:
         mask &= test.mask(reader, rows, mask)

@@ -1,6 +1,9 @@
 """When rows are buffered and when they are committed."""
 
+import contextlib
+import math
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,44 +11,46 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._format.schema import Labels
-from amsrecord._record.batch import Batch, Shortcut, check_batch
-from amsrecord._record.buffer import Buffer
-from amsrecord._record.columns import Columns, resume
+from amsrecord._record.buffer import FULL, Buffer
+from amsrecord._record.checking import Checked, check_append, take
+from amsrecord._record.expected import Expected, resume
 from amsrecord._record.options import Options
-from amsrecord._record.rankfile import RankFile
 from amsrecord._record.sampling.samplers import Sampling
-from amsrecord.errors import ArgumentError
+from amsrecord._store.rankfile import Commit, RankFile
+from amsrecord.errors import ArgumentError, DataError, warn
+
+_WATCH_SECONDS = 1.0  # between two looks at whether the file is still there
 
 
 class Appender:
     """An exception can strike between any two lines, so each change has one deciding line.
 
-    An append is kept once `rows` counts it. Rows from `committed` to `rows` are in the buffer.
+    An append is kept once `rows` counts it. Rows from `_stored` to `rows` are in the buffer.
     After a commit that did not end, `settle` asks the file whether it landed.
     """
 
-    def __init__(self, file: RankFile, columns: Columns, options: Options):
+    def __init__(self, file: RankFile, expected: Expected, options: Options):
         self.file = file
         self.closed: str | None = None  # why, as the end of a sentence
-        self.rows = self.committed = file.rows
-        self._columns = columns
-        self._options = options
-        self._shortcut: Shortcut | None = None
+        self.rows = self._stored = file.rows
+        self._expected, self._options = expected, options
+        self._buffer: Buffer | None = None  # from this run's first rows until it is closed
         self._sampling: Sampling | None = None
         self._unsettled = False
-        self._due = time.monotonic() + options.flush_interval
+        now = time.monotonic()
+        self._commit_due, self._watch_due = now + options.flush_interval, now + _WATCH_SECONDS
+        self._due = min(self._commit_due, self._watch_due)
         self._stepped: bool | None = None
-        # (first row, step) of each run of rows, back to the last committed one. A run that
+        # (first row, step) of each stretch of rows, back to the last stored one. A stretch that
         # starts at `rows` is left from a failed append.
-        self._runs: list[tuple[int, int]] = []
+        self._stretches: list[tuple[int, int]] = []
         self._idle_step = -1  # of the last append without rows
 
     @property
     def last_step(self) -> int | None:
-        runs = [step for start, step in self._runs[-2:] if start < self.rows]
+        own = [step for start, step in self._stretches[-2:] if start < self.rows]
         stored = self.file.history.last_step
-        step = max([self._idle_step, *runs, -1 if stored is None else stored])
+        step = max([self._idle_step, *own, -1 if stored is None else stored])
         return None if step < 0 else step
 
     def append(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> None:
@@ -53,66 +58,81 @@ class Appender:
             raise ArgumentError(f"the Recorder of {self.file.path} {self.closed}: open a new one")
         if self._unsettled:
             self.settle()
-        runs, start = self._runs, self.rows
-        if runs and runs[-1][0] >= start:
-            runs.pop()
-        plainly_next = type(step) is int and runs and self._idle_step <= runs[-1][1] <= step < 2**62
+        stretches, start, buffer = self._stretches, self.rows, self._buffer
+        if stretches and stretches[-1][0] >= start:
+            stretches.pop()
+        plainly_next = (
+            type(step) is int and stretches and self._idle_step <= stretches[-1][1] <= step < 2**62
+        )
         if not plainly_next and (step is not None or self._stepped):
             step = self._check_step(step)
 
         count = 0
-        if self._shortcut and where is None:
-            count = self._buffer.try_put(start - self.committed, inputs, outputs, predicate)
-        if not count:
-            count = self._put(self._check(inputs, outputs, predicate, step, where), step)
-            if not count:
-                return
-        if step is not None and not (runs and runs[-1][1] == step):
-            runs.append((start, step))
-        if time.monotonic() >= self._due:
-            self._commit(self._buffer.head(start + count - self.committed))
+        if buffer and where is None and not self._sampling:
+            count = buffer.try_put(start - self._stored, inputs, outputs, predicate)
+            if count == FULL:
+                self.flush()
+                count = buffer.try_put(0, inputs, outputs, predicate)
+        if not count and not (count := self._put(inputs, outputs, predicate, step, where)):
+            return
+        if step is not None and not (stretches and stretches[-1][1] == step):
+            stretches.append((start, step))
+        if (now := time.monotonic()) >= self._due and self._tick(now):
+            self._commit_buffer(start + count)
         else:
             self.rows = start + count
 
-    def _check(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> Batch:
-        shortcut = self._shortcut
-        batch = shortcut.match(inputs, outputs, predicate) if shortcut and where is None else None
-        columns = self._columns
-        if batch is None:
-            batch, columns = check_batch(inputs, outputs, predicate, where, columns)
-        if batch.rows and self._options.sample:
+    def _put(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> int:
+        """Copy an append into the buffer and return its rows, or deal with it otherwise."""
+        count, values, expected = check_append(inputs, outputs, predicate, where, self._expected)
+        if count and self._options.sample:
             if self._sampling is None:
                 # A run that resumes a file must not repeat the draws of the run before.
                 key = (self._options.rank, self.rows, step or 0)
                 self._sampling = Sampling(self._options.sample, key)
-            kept, weights = self._sampling.draw(batch.inputs)
-            batch = batch.take(kept)._replace(weights=weights)
-        if batch.rows and shortcut is None:
-            self._start(columns, stepped=step is not None)
-        return batch
-
-    def _put(self, batch: Batch, step: int | None) -> int:
-        """Copy a batch into the buffer and return its rows, or deal with it otherwise."""
-        if not batch.rows:
+            given = values[names.INPUTS]
+            kept, weights = self._sampling.draw(given.T if isinstance(given, np.ndarray) else given)
+            count, values = len(kept), {**take(values, kept), names.WEIGHT: weights}
+        if not count:
             self._idle(step)
             return 0
-        if batch.rows > self._buffer.largest:
+        buffer = self._buffer or self._start(expected, stepped=step is not None)
+        if count > buffer.largest or self.rows + count - self._stored > buffer.capacity:
             self.flush()
-            if step is not None:
-                self._runs.append((self.rows, step))
-            self._commit(batch)
-            return 0
-        if self.rows + batch.rows - self.committed > self._buffer.capacity:
-            self.flush()
-        self._buffer.put(self.rows - self.committed, batch)
-        return batch.rows
+        if count <= buffer.largest:
+            buffer.put(self.rows - self._stored, self.rows - self._stored + count, values)
+            return count
+        self._tick(time.monotonic())
+        if step is not None:
+            self._stretches.append((self.rows, step))
+        if names.WEIGHT in self.file.snapshot.schema.fields:
+            values.setdefault(names.WEIGHT, np.ones(count))
+        self._commit(count, values)
+        return 0
 
     def _idle(self, step: int | None) -> None:
-        if time.monotonic() >= self._due:
+        if self._tick(time.monotonic()):
             self.flush()
         self._stepped = step is not None
         if step is not None:
             self._idle_step = step
+
+    def _tick(self, now: float) -> bool:
+        """Whether a commit is due."""
+        if now >= self._watch_due:
+            self._watch_due = now + _WATCH_SECONDS
+            self.warn_if_gone()
+        self._due = min(self._commit_due, self._watch_due)
+        return now >= self._commit_due
+
+    def warn_if_gone(self) -> None:
+        if self._watch_due < math.inf and self.file.is_gone:
+            self._watch_due = math.inf
+            warn(
+                f"{self.file.path} was deleted, moved or replaced while it is recorded, as AMS's "
+                "staging does. Unless it was only moved, its rows are lost, and so are later "
+                "ones: close this Recorder and open a new one"
+            )
 
     def _check_step(self, step: Any) -> int:
         if self._stepped not in (None, step is not None):
@@ -122,7 +142,7 @@ class Appender:
             )
         number = _checks.integer("step", step)
         last = self.last_step
-        own = self._runs or self._idle_step >= 0
+        own = self._stretches or self._idle_step >= 0
         if last is not None and (number < last or (number == last and not own)):
             raise ArgumentError(
                 f"step {number} does not come after step {last}, the last one given for "
@@ -132,59 +152,82 @@ class Appender:
             )
         return number
 
-    def _start(self, columns: Columns, *, stepped: bool) -> None:
+    def _start(self, expected: Expected, *, stepped: bool) -> Buffer:
         """Make the file fit for the first rows of this run."""
         file, options = self.file, self._options
-        file.recover()
-        resume(
-            columns, options.domain_name, file.survey, file.path
-        )  # a failed start may have made it
-        labels = options.new_labels(columns, file)
-        arrays = options.new_arrays(columns, file, steps=stepped)
-        if labels or arrays:
-            file.extend(labels or Labels(), arrays)
-        file.fill_weights()
-        self._names = [name for side in names.SIDES for name in file.survey.fields[side]]
-        self._weighted = names.WEIGHTS in file.survey.arrays
-        self._buffer = Buffer(columns, weights=self._weighted)
-        self._columns = columns
-        self._stepped = stepped
-        self._shortcut = Shortcut(columns)
+        file.recover()  # a failed start may have made the file
+        merged = resume(expected, options.domain_name, file.snapshot)
+        file.extend(options.additions(merged, file, stepped=stepped))
+        self._expected, self._stepped = expected, stepped
+        self._buffer = Buffer(file.snapshot.schema)
+        return self._buffer
 
     def flush(self) -> None:
         self.settle()
-        if self.rows > self.committed:
-            self._commit(self._buffer.head(self.rows - self.committed))
+        if self.rows > self._stored:
+            self._commit_buffer(self.rows)
+        self.file.recover()  # rows can be in the file, and still lack their sync
 
-    def _commit(self, batch: Batch) -> None:
-        """Commit the rows that follow the committed ones."""
-        end = self.committed + batch.rows
-        blocks = dict(zip(self._names, [*batch.inputs, *batch.outputs]))
-        if batch.predicate is not None:
-            blocks[names.PREDICATE] = batch.predicate.view(np.uint8)
-        if self._weighted:
-            blocks[names.WEIGHTS] = np.ones(batch.rows) if batch.weights is None else batch.weights
-        if self._runs:
-            blocks[names.STEPS] = self._entries(end)
+    def _commit_buffer(self, end: int) -> None:
+        assert self._buffer is not None
+        self._commit(end - self._stored, self._buffer.head(end - self._stored))
+
+    def _commit(self, count: int, values: Checked) -> None:
+        """Commit the rows that follow the stored ones."""
+        end, stretches = self._stored + count, self._stretches
+        commit = Commit(count, values, self._entries(end) if stretches else None)
         self._unsettled = True
-        self.file.commit(blocks, batch.rows)
+        self.file.commit(commit)
         self.settle()
-        del self._runs[: -2 if self._runs and self._runs[-1][0] >= end else -1]
-        self._due = time.monotonic() + self._options.flush_interval
+        del stretches[: -2 if stretches and stretches[-1][0] >= end else -1]
+        self._commit_due = time.monotonic() + self._options.flush_interval
 
     def _entries(self, end: int) -> Array:
-        runs, first = self._runs, self.committed
-        stops = [start for start, _ in runs[1:]] + [end]
+        stretches, first = self._stretches, self._stored
+        stops = [start for start, _ in stretches[1:]] + [end]
         entries = [
             (step, max(start, first), min(stop, end))
-            for (start, step), stop in zip(runs, stops)
+            for (start, step), stop in zip(stretches, stops)
             if stop > first and start < end
         ]
         return np.array(entries, np.int64)
 
     def settle(self) -> None:
         if self._unsettled:
-            self.file.recover()
-            self.committed = self.file.rows
-            self.rows = max(self.rows, self.committed)
+            self.file.count()
+            self._stored = self.file.rows
+            self.rows = max(self.rows, self._stored)
             self._unsettled = False
+
+    def flush_and_watch(self) -> None:
+        if not self.closed:
+            self.flush()
+            self.warn_if_gone()
+
+    def close(self) -> None:
+        if not self.closed:
+            self.flush()
+            self.file.finish()
+            with self._releasing():
+                self.warn_if_gone()
+
+    def close_for_good(self) -> None:
+        """Where nobody is left to catch an error, or to try again."""
+        try:
+            self.close()
+        except (OSError, DataError) as error:
+            lost = self.rows - self.file.committed
+            what = f"{lost:,} rows were never committed, and are lost" if lost else "close() failed"
+            with self._releasing():
+                try:
+                    warn(f"{what}: {error}")
+                finally:
+                    self.file.remove_if_empty()
+
+    @contextlib.contextmanager
+    def _releasing(self) -> Iterator[None]:
+        try:
+            self.closed, self._buffer, self._sampling = "is closed", None, None
+            yield
+        finally:
+            self.file.close()

@@ -3,25 +3,29 @@
 import atexit
 import contextlib
 import math
+import multiprocessing.util
 import os
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from amsrecord import _checks, _ranks
 from amsrecord._format import names
+from amsrecord._format.fields import side_field
+from amsrecord._format.layouts import EMPTY
 from amsrecord._format.schema import COMPRESSIONS
 from amsrecord._hdf5.structures import Unsupported
+from amsrecord._io.drafts import make_directory
 from amsrecord._record.appender import Appender
-from amsrecord._record.claim import make_directory
-from amsrecord._record.columns import Columns, check_names, resume
+from amsrecord._record.calllock import CallLock
+from amsrecord._record.expected import Expected, check_names, resume
 from amsrecord._record.options import Options, check_attrs, check_units
-from amsrecord._record.rankfile import RankFile
 from amsrecord._record.sampling.samplers import Sampler, check_sampler
-from amsrecord._record.turns import Turns
+from amsrecord._store.rankfile import RankFile
 from amsrecord.errors import ArgumentError, DataError, warn
 
 _MOST_CHUNK_ROWS = 2**28  # a chunk must stay under 4 GiB
@@ -90,20 +94,19 @@ class Recorder:
             _check_interval(flush_interval),
             check_sampler(sample),
         )
-        columns = _wanted_columns(input_names, output_names, dtype, store_predicate)
+        expected = _expected(input_names, output_names, dtype, store_predicate)
         prefix = domain_name if prefix is None else prefix
-        name = names.file_name(prefix, options.rank, predicate=columns.predicate)
+        name = names.file_name(prefix, options.rank, predicate=expected.predicate)
         folder = _checks.path("directory", directory)
         direct = _may_be_direct(engine, compression)
         make_directory(folder, sync=_checks.flag("fsync", fsync))
 
-        file = RankFile(folder / name, direct=direct, sync=fsync)
+        file = RankFile(folder / name, direct=direct, durable=bool(fsync))
         try:
             _load(file, engine, compression)
-            columns = resume(columns, domain_name, file.survey, file.path)
-            columns.check_distinct()
-            if len(columns.names) == len(names.SIDES):
-                options.unit_lists(columns, file)
+            expected = resume(expected, domain_name, file.snapshot)
+            if sum(side.named for side in expected.sides.values()) == len(names.SIDES):
+                options.sides(expected, file.snapshot)
             if restart_step is not None:
                 file.roll_back(restart_step)
                 other = folder / names.file_name(
@@ -111,13 +114,17 @@ class Recorder:
                 )
                 if other.exists():
                     warn(f"restart_step leaves {other} as it is: `amsrecord rollback` can cut it")
-            file.even_out()
+            file.tidy()
         except BaseException:
-            file.release()
+            file.close()
             raise
         self._rank = options.rank
-        self._appender = Appender(file, columns, options)
-        self._turns = Turns()
+        self._appender = Appender(file, expected, options)
+        self._calls = CallLock()
+        # It takes no lock, since no call can be under way. And unlike `__del__`, it keeps the
+        # descriptor out of a cycle that the garbage collector would take apart in any order.
+        self._finalizer = weakref.finalize(self, self._appender.close_for_good)
+        self._finalizer.atexit = False
         _open.add(self)
 
     def append(
@@ -139,30 +146,17 @@ class Recorder:
             where: A boolean mask of the rows to keep.
         """
         append = self._appender.append
-        self._turns.run(append, _refuse_nested, inputs, outputs, predicate, step, where)
+        self._calls.run(append, _refuse_nested, inputs, outputs, predicate, step, where)
 
     def flush(self) -> None:
         """Commit every append so far."""
-        self._turns.run_or_put_off(self._flush)
-
-    def _flush(self) -> None:
-        if not self._appender.closed:
-            self._appender.flush()
-            self._appender.file.warn_if_deleted()
+        self._calls.run_or_put_off(self._appender.flush_and_watch)
 
     def close(self) -> None:
-        """Commit and release the file. If the commit fails, the Recorder stays open."""
-        self._turns.run_or_put_off(self._close)
-
-    def _close(self) -> None:
-        if not self._appender.closed:
-            self._appender.flush()
-            self._appender.closed = "is closed"
-            try:
-                self._appender.file.warn_if_deleted()
-                self._appender.file.close()
-            finally:
-                self._appender.file.release()
+        """Commit and release the file. If a write fails, the Recorder stays open."""
+        self._calls.run_or_put_off(self._appender.close)
+        if self._appender.closed:
+            self._finalizer.detach()
 
     @property
     def path(self) -> Path:
@@ -186,7 +180,7 @@ class Recorder:
     @property
     def committed_rows(self) -> int:
         """Rows that readers see and that survive a kill."""
-        return self._settled().committed
+        return self._settled().file.committed
 
     @property
     def last_step(self) -> int | None:
@@ -195,7 +189,7 @@ class Recorder:
 
     def _settled(self) -> Appender:
         if not self._appender.closed:
-            self._turns.run(self._appender.settle, lambda: None)
+            self._calls.run(self._appender.settle, lambda: None)
         return self._appender
 
     def __enter__(self) -> "Recorder":
@@ -210,22 +204,6 @@ class Recorder:
 
     def __reduce__(self) -> Any:
         raise ArgumentError("a Recorder cannot be pickled or copied: open one in each process")
-
-    def __del__(self) -> None:
-        if hasattr(self, "_turns"):  # __init__ may have failed
-            # No call can be under way. And a finaliser, run in any thread, must never wait.
-            self._turns = Turns()
-            self._close_for_good()
-
-    def _close_for_good(self) -> None:
-        try:
-            self.close()
-        except (OSError, DataError) as error:
-            self._appender.closed = "is closed"
-            with contextlib.suppress(OSError, DataError):
-                self._appender.file.close()
-            lost = self._appender.rows - self._appender.committed
-            warn(f"{lost:,} rows were never committed, and are lost: {error}")
 
 
 def _refuse_nested() -> None:
@@ -242,19 +220,14 @@ def _check_interval(flush_interval: Any) -> float:
     return seconds
 
 
-def _wanted_columns(input_names: Any, output_names: Any, dtype: Any, predicate: Any) -> Columns:
-    given = {
-        side: check_names(value, names.NAMES[side])
-        for side, value in zip(names.SIDES, (input_names, output_names))
-        if value is not None
-    }
-    return Columns(
-        widths={side: len(value) for side, value in given.items()},
-        names=given,
-        dtype=None if dtype is None else _checks.dtype(dtype, floating=True),
-        may_narrow=dtype is not None,
-        predicate=_checks.flag("store_predicate", predicate),
-    )
+def _expected(input_names: Any, output_names: Any, dtype: Any, predicate: Any) -> Expected:
+    sides = {}
+    for side, given in zip(names.SIDES, (input_names, output_names)):
+        if given is not None:
+            columns = check_names(given, names.NAMES[side])
+            sides[side] = side_field(side, np.dtype(float), (len(columns),), columns)
+    chosen = None if dtype is None else _checks.dtype(dtype, floating=True)
+    return Expected(sides, chosen, dtype is not None, _checks.flag("store_predicate", predicate))
 
 
 def _may_be_direct(engine: str, compression: str | None) -> bool:
@@ -277,9 +250,9 @@ def _load(file: RankFile, engine: str, compression: str | None) -> None:
         file.load()
         if compression is None:
             warn(f"{problem}, so the hyperslab engine is used, which is not kill-proof")
-    if compression and file.survey.layout == "empty":
+    if compression and file.snapshot.schema.layout is EMPTY:
         file.direct = False
-    elif compression and all(array.header for array in file.survey.arrays.values()):
+    elif compression and all(array.address for array in file.snapshot.arrays.values()):
         warn(f"{file.path} is not compressed, and stays so: `amsrecord convert` can compress it")
 
 
@@ -287,13 +260,22 @@ def _load(file: RankFile, engine: str, compression: str | None) -> None:
 def _close_all() -> None:
     with contextlib.ExitStack() as closing:  # one failure must not stop the others
         for recorder in list(_open):
-            closing.callback(recorder._close_for_good)
+            closing.callback(recorder._calls.run_or_put_off, recorder._appender.close_for_good)
+
+
+def _close_all_with_worker(_: object = None) -> None:
+    """A multiprocessing worker ends without `atexit`, but runs these finalisers."""
+    multiprocessing.util.Finalize(None, _close_all, exitpriority=0)
+
+
+_close_all_with_worker()
+multiprocessing.util.register_after_fork(_open, _close_all_with_worker)  # which starts without any
 
 
 def _disown_in_child() -> None:
     for recorder in list(_open):
         recorder._appender.closed = "belongs to the parent of this forked process"
-        recorder._turns = Turns()  # another thread of the parent may have held its lock
+        recorder._calls = CallLock()  # another thread of the parent may have held its lock
 
 
 if hasattr(os, "register_at_fork"):

@@ -2,17 +2,18 @@
 
 import bisect
 import functools
-import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from amsrecord._checks import Array
+from amsrecord._hdf5.shield import shielded
 from amsrecord._read.table import Batch, Table
 from amsrecord._train.order import EpochOrder, Geometry
+from amsrecord.errors import tolerating
 
 _READ_AHEAD_BYTES = 2**22
 _SHORT_BLOCK = 512  # rows; shorter blocks are read together, as a list of rows
@@ -68,7 +69,7 @@ class Shuffled:
         self._lanes, self._repeat = lanes, repeat
         self._order: tuple[int, EpochOrder] | None = None
         self._held: tuple[tuple[int, int], _Round] | None = None
-        self._coming: tuple[tuple[int, int], Future[_Round], threading.Thread] | None = None
+        self._coming: tuple[tuple[int, int], Future[_Round], ThreadPoolExecutor] | None = None
         self._stopping = False
         self._calls = 0
         self._away = self._left = self._load_seconds = 0.0  # away: time spent between calls
@@ -107,24 +108,17 @@ class Shuffled:
             key = (epoch + 1, 0)
         else:
             return
-        future: Future[_Round] = Future()
-
-        def load() -> None:
-            try:
-                future.set_result(self._load(key))
-            except BaseException as error:
-                future.set_exception(error)
-
-        self._coming = key, future, threading.Thread(target=load, name="amsrecord-loader")
-        self._coming[2].start()
+        pool = ThreadPoolExecutor(1, "amsrecord-loader")
+        # An interrupt while a thread starts could leave it stuck, and the process unable to exit.
+        self._coming = key, shielded(lambda: pool.submit(self._load, key)), pool
 
     def close(self) -> None:
         """End the thread, if there is one."""
         if self._coming is not None:
             self._stopping = True
-            thread = self._coming[2]
-            if thread.is_alive() and thread is not threading.current_thread():
-                thread.join()
+            # The garbage collector can run this in that very thread, which cannot wait for itself.
+            with tolerating(RuntimeError):
+                self._coming[2].shutdown()
             self._coming, self._stopping = None, False
 
     def _streams(self, epoch: int) -> list[int]:

@@ -31,6 +31,10 @@ def fingerprint(table: Table) -> str:
     return f"{table.rows} rows, {digest.hexdigest()[:16]}"
 
 
+def state(settings: Mapping[str, Any], epoch: int, consumed: int) -> dict[str, Any]:
+    return {"version": VERSION, "epoch": epoch, "rows_consumed": consumed, **settings}
+
+
 def position(state: Any, settings: Mapping[str, Any], rows: int) -> tuple[int, int]:
     """The epoch and the rows consumed, if `state` was saved with these settings."""
     if not isinstance(state, Mapping) or "version" not in state:

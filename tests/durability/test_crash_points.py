@@ -21,7 +21,8 @@ from support import (
 
 import amsrecord
 from amsrecord import Recorder
-from amsrecord._record.direct.engine import DirectEngine
+from amsrecord._io.durable import DurableFile
+from amsrecord._store.direct.engine import DirectEngine
 
 
 @dataclasses.dataclass
@@ -209,11 +210,11 @@ def test_a_new_file_and_its_directories_are_synced(tmp_path, engine):
 
 
 def test_the_harness_catches_extents_written_before_links(tmp_path, monkeypatch):
-    link, commit, held = DirectEngine._link, DirectEngine._commit, []
+    link, commit, held = DirectEngine._link, DirectEngine._write_lengths, []
     monkeypatch.setattr(DirectEngine, "_link", lambda self, plan: held.append(plan))
     monkeypatch.setattr(
         DirectEngine,
-        "_commit",
+        "_write_lengths",
         lambda self, lengths: (commit(self, lengths), link(self, held.pop())),
     )
     run = Run(tmp_path, SCENARIOS["creation"])
@@ -224,7 +225,7 @@ def test_the_harness_catches_extents_written_before_links(tmp_path, monkeypatch)
 
 
 def test_the_harness_catches_a_missing_sync(tmp_path, monkeypatch):
-    monkeypatch.setattr(DirectEngine, "_barrier", lambda self: None)
+    monkeypatch.setattr(DurableFile, "barrier", lambda self: None)
     run = Run(tmp_path, SCENARIOS["second level"], fsync=True)
     with pytest.raises((AssertionError, OSError, RuntimeError)):
         for done, image in power_loss_states(run.before, run.log, random.Random(0), 20):

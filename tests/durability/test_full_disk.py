@@ -62,7 +62,10 @@ def test_a_fault_at_every_write(tmp_path, options, code, lasting, like_ams):
                     assert str(rec.path.parent) in str(error)
                     assert rec.committed_rows >= committed
                     if rec.path.exists():
-                        assert_holds(rec.path, rec.committed_rows)
+                        stored = len(contents(rec.path)["input_0"])
+                        unsynced = options.get("fsync") and stored == rec.rows
+                        assert stored == rec.committed_rows or unsynced
+                        assert_holds(rec.path, stored)
                     fault.lift()
 
             for step, (start, stop) in enumerate([(first, 10), (10, 140)]):

@@ -1,5 +1,6 @@
 """Exceptions and signal handlers, at every line."""
 
+import gc
 import itertools
 import os
 import signal
@@ -7,9 +8,12 @@ import subprocess
 import sys
 import time
 import traceback
+import tracemalloc
 
+import h5py
+import numpy as np
 import pytest
-from support import assert_holds, contents, python, rows, run, steps_in
+from support import assert_holds, contents, python, record, rows, run, steps_in
 
 import amsrecord
 from amsrecord import Recorder
@@ -165,3 +169,112 @@ def test_a_recorder_that_is_never_closed_commits(tmp_path, engine, ending):
     """
     assert run(python(source, tmp_path)).stderr == ""
     assert len(contents(tmp_path / "gas_0.h5")["input_0"]) == 3
+
+
+def test_an_interrupt_while_a_thread_starts_does_not_keep_the_process_alive(tmp_path):
+    source = """
+        import itertools, threading
+        waiting = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=None)
+        waiting.append(*rows(0, 3))
+        for nth in range(60):
+            events = itertools.count()
+            def trace(frame, event, _):
+                if frame.f_code.co_filename == threading.__file__ and next(events) == nth:
+                    raise KeyboardInterrupt
+                return trace
+            rec = amsrecord.Recorder(sys.argv[1], "other", rank=nth)
+            sys.settrace(trace)
+            try:
+                rec.append(*rows(0, 3))
+            except KeyboardInterrupt:
+                print("interrupted")
+            sys.settrace(None)
+    """
+    assert run(python(source, tmp_path)).stdout.count("interrupted") > 30
+    assert_holds(tmp_path / "gas_0.h5", 3)
+
+
+def test_recording_from_inside_h5py_does_not_wait_for_its_lock(tmp_path):
+    with h5py.File(tmp_path / "mesh", "w") as file:
+        file["x"] = 1
+        file.visit(lambda _: record(tmp_path, 3))
+    assert_holds(tmp_path / "gas_0.h5", 3)
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, ValueError, KeyError, RuntimeError])
+def test_a_handlers_exception_passes_through_at_every_line(tmp_path, kind):
+    record(tmp_path, 6, per_step=3)
+    record(tmp_path, 6, per_step=3, rank=1, compression="gzip")
+    rec = Recorder(tmp_path / "more", "gas", flush_interval=None)
+    rec.append(*rows(0, 1))
+    error = kind("the caller's own")
+
+    def handler():
+        raise error.with_traceback(None)
+
+    def work():
+        amsrecord.open(tmp_path, skip_unreadable=True)[[1, 7]]
+        rec.append([np.ones(1), np.ones(1)], [np.ones(1)])
+
+    for nth in itertools.count(0, 1 if kind is TimeoutError else 3):
+        try:
+            assert not at_line(nth, handler, work), traceback.format_tb(error.__traceback__)
+            break
+        except kind as caught:
+            assert caught is error
+    assert nth > 300
+
+
+POOL = """
+import multiprocessing, os, sys
+import numpy as np
+
+recorders = []
+
+def work(number):
+    import amsrecord
+    if not recorders:
+        options = dict(rank=os.getpid(), flush_interval=None)
+        recorders.append(amsrecord.Recorder(sys.argv[1], "gas", **options))
+    recorders[0].append(np.array([number]), np.zeros(1))
+
+if sys.argv[3] == "early":
+    import amsrecord
+if __name__ == "__main__":
+    pool = multiprocessing.get_context(sys.argv[2]).Pool(2)
+    pool.map(work, range(20))
+    pool.close()
+    pool.join()
+"""
+
+
+@pytest.mark.parametrize("imported", ["early", "late"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_the_workers_of_a_pool_commit_when_they_end(tmp_path, method, imported):
+    (script := tmp_path / "sweep.py").write_text(POOL)
+    assert run([sys.executable, script, tmp_path, method, imported]).stderr == ""
+    found = [contents(path)["input_0"] for path in tmp_path.glob("*.h5")]
+    assert sorted(np.concatenate(found)) == list(range(20))
+
+
+def test_closing_frees_the_buffer(tmp_path):
+    closed = []
+    tracemalloc.start()
+    for rank in range(10):
+        with Recorder(tmp_path, "gas", rank=rank, sample=amsrecord.CoverageSampler(0.9)) as rec:
+            rec.append(*rows(0, 30, 8, 4))
+        closed.append(rec)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 3 * 2**20  # less than one buffer
+
+
+def test_a_recorder_in_a_reference_cycle_commits(tmp_path):
+    rec = Recorder(tmp_path, "gas", flush_interval=None)
+    gc.collect(0)  # so that the Recorder is older than its file, and is finalised after it
+    rec.append(*rows(0, 3))
+    cycle = [rec]
+    cycle.append(cycle)
+    del rec, cycle
+    gc.collect(1), gc.collect()
+    assert_holds(tmp_path / "gas_0.h5", 3)

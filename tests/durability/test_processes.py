@@ -14,7 +14,7 @@ import pytest
 from support import assert_holds, contents, python, record, rows, run, steps_in
 
 from amsrecord import AmsrecordWarning, LockedError, Recorder
-from amsrecord._hdf5 import locks
+from amsrecord._io import locks
 
 ENDLESS = """
     import time
@@ -55,6 +55,8 @@ def test_mpi_abort(tmp_path):
     """
     assert run(python(source, tmp_path, ranks=2), check=False).returncode != 0
     for rank, committed in enumerate([810, 510]):  # Abort can return before it takes effect
+        with open(tmp_path / f"gas_{rank}.h5") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # mpiexec can end before the rank has
         count = len(contents(tmp_path / f"gas_{rank}.h5")["input_0"])
         assert count >= committed
         assert count % 10 == 0

@@ -10,7 +10,7 @@ from support import BIN, append_like_ams, assert_holds, record, run
 
 import amsrecord
 from amsrecord._cli import main
-from amsrecord._picture.counts import Counts
+from amsrecord._overview.counts import Counts
 
 ODD_NAME = "[red]$\\x$\x1b[2J:smile:"
 

@@ -1,6 +1,7 @@
 """Stored data keeps opening. Never regenerate these fixtures: a new format adds its own."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -51,3 +52,16 @@ def test_a_loader_state():
     loader = amsrecord.Loader(data, 8, shuffle=True, seed=7, buffer_bytes=1000)
     loader.load_state_dict(saved["state"])
     assert [batch["inputs"][:, 0].tolist() for batch in loader] == saved["remaining"]
+
+
+def test_pickled_statistics():
+    stats = pickle.loads((V1 / "stats.pickle").read_bytes())
+    assert stats["inputs"].names == ("density", "energy")
+    assert stats.denormalize({"inputs": np.zeros((1, 2))})["inputs"].tolist() == [[49.5, 49.5625]]
+
+
+@pytest.mark.parametrize("name", ["plain_0.h5", "full_3.debug.h5"])
+def test_recordings_that_lost_their_end_and_with_it_their_index_are_repaired(tmp_path, name):
+    (path := tmp_path / name).write_bytes((V1 / name).read_bytes()[:-4096])
+    assert amsrecord.repair(path, apply=True).ok
+    assert_holds(path, 100)

@@ -144,7 +144,7 @@ def test_round_trip(counts, per_step, options, mapped, drawn):
         patch.setattr(view, "_BLOCK", 16)
         patch.setattr(reader, "_FEW_ENTRIES", 4)
         patch.setattr(catalog, "_CHUNK_MAP_BYTES", 2**25 * mapped)
-        patch.setattr("amsrecord._read.arrays._WORTH_A_CALL", 64)
+        patch.setattr("amsrecord._read.stored._WORTH_A_CALL", 64)
         for rank, count in enumerate(counts):
             start = sum(counts[:rank])
             record(

@@ -1,5 +1,7 @@
 """Damaged and untrusted files."""
 
+import ast
+import re
 import shutil
 
 import h5py
@@ -126,3 +128,19 @@ def test_a_read_that_cannot_fit_is_refused_at_once(tmp_path, shape):
     for call in (data.read, lambda: data[::2]):
         with pytest.raises(DataError, match="GiB"):
             call()
+
+
+@pytest.mark.parametrize("pair", [("input_data", "output_data"), ("inputs", "outputs")])
+def test_two_layouts_are_an_error_whose_advice_reads_each(tmp_path, pair):
+    with h5py.File(path := record(tmp_path, 5), "r+") as file:
+        file[pair[0]], file[pair[1]] = rows(5, 9)
+    assert not amsrecord.check(path).ok
+    assert not amsrecord.repair(path, apply=True).ok
+    for call in (lambda: amsrecord.Recorder(tmp_path, "gas"), lambda: amsrecord.open(path)):
+        with pytest.raises(
+            DataError, match="the columns layout.*the (tensors|packed) layout"
+        ) as error:
+            call()
+    ways = map(ast.literal_eval, re.findall(r"fields=(\[.*?\])", str(error.value)))
+    firsts = [amsrecord.open(path, fields=way).column(way[0]).reshape(-1)[0] for way in ways]
+    assert firsts == [0, 5]

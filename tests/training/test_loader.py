@@ -14,6 +14,7 @@ from support import record
 
 import amsrecord
 from amsrecord import AmsrecordWarning, Error, Loader
+from amsrecord._train.loader import cursor_of
 
 
 def ids(batch):
@@ -73,7 +74,7 @@ def test_shards(datasets, which, batch_size, size, options, remainder, workers):
     if not options["shuffle"] and shards[-1]:
         assert ids(shards[-1][0]) == ids(data.read())[(size - 1) * batch_size : size * batch_size]
     for worker in range(workers):
-        own = loaders[-1]._batches(0, 0, worker, workers)
+        own = cursor_of(loaders[-1]).batches.from_position(0, 0, worker, workers)
         assert epoch(own) == epoch(shards[-1][worker::workers])
 
 

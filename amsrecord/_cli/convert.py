@@ -1,0 +1,106 @@
+"""`convert` and `plot`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import amsrecord
+from amsrecord._cli import options
+from amsrecord._cli.terminal import count, progress_bar, say, size
+from amsrecord._io.drafts import clear_drafts, drafting
+from amsrecord._io.rawfile import reporting
+from amsrecord._maintain.convert import LAYOUTS
+from amsrecord.plot import overview
+
+_PICTURES = (".png", ".pdf", ".svg", ".jpg")
+
+
+def _sampler(text: str | None, seed: int) -> Any:
+    if text is None:
+        return None
+    kinds = {"uniform": amsrecord.UniformSampler, "coverage": amsrecord.CoverageSampler}
+    kind, _, fraction = text.partition(":")
+    try:
+        return kinds[kind](float(fraction), seed=seed)
+    except (KeyError, ValueError):
+        raise click.UsageError(
+            f"--sample must be uniform:F or coverage:F, with F above 0 and at most 1, not {text!r}"
+        ) from None
+
+
+@click.command()
+@options.source_argument
+@click.argument("dest", type=click.Path(path_type=Path))
+@click.option("--layout", type=click.Choice(list(LAYOUTS)), default="columns", show_default=True)
+@click.option("--compression", type=click.Choice(["gzip"]), help="None by default.")
+@click.option("--dtype", type=click.Choice(["float32", "float64"]), help="As stored by default.")
+@click.option("--sample", metavar="KIND:F", help="Keep a share F of the rows: uniform or coverage.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="For --sample.")
+@click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
+@options.selection_options
+def convert(
+    source: tuple[str, ...],
+    dest: Path,
+    layout: Any,
+    compression: Any,
+    dtype: str | None,
+    sample: str | None,
+    seed: int,
+    overwrite: bool,
+    **selection: Any,
+) -> None:
+    """Merge SOURCE into the one new file DEST.
+
+    \b
+    Example:
+      amsrecord convert run run.parquet --layout parquet --computed-by physics
+    """
+    if (dest.suffix == ".parquet") and layout != "parquet":
+        raise click.UsageError(f"DEST ends in .parquet, but the layout is {layout}: set --layout")
+    with progress_bar("Converting") as progress:
+        rows = amsrecord.convert(
+            options.open_selection(source, **selection),
+            dest,
+            layout=layout,
+            compression=compression,
+            dtype=dtype,
+            sample=_sampler(sample, seed),
+            overwrite=overwrite,
+            progress=progress,
+        )
+    stored = size(dest.expanduser().stat().st_size)
+    say(f"Wrote {count(rows, 'row')} to {dest} ({layout}, {stored}).")
+
+
+@click.command()
+@options.source_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help=f"The picture to write or replace: {', '.join(_PICTURES)}.",
+)
+@options.selection_options
+def plot(source: tuple[str, ...], output: Path, **selection: Any) -> None:
+    """Draw one page: distributions, coverage, and rows by step and rank.
+
+    \b
+    Example:
+      amsrecord plot run -o run.png
+    """
+    suffix = output.suffix.lower()
+    if suffix not in _PICTURES or not output.absolute().parent.is_dir():
+        endings = ", ".join(_PICTURES)
+        raise click.UsageError(f"--output must be in an existing directory, and end in {endings}")
+    with progress_bar("Reading") as progress:
+        figure = overview(options.open_selection(source, **selection), progress=progress)
+        clear_drafts([output.absolute()])
+        with (
+            drafting(output.absolute(), replace=True) as draft,
+            reporting("write", output),
+            open(draft.fd, "wb", closefd=False) as sink,
+        ):
+            figure.savefig(sink, format=suffix[1:], dpi=110)
+    say(f"Wrote {output}.")

@@ -1,0 +1,1 @@
+"""Descriptors, locks and drafts: POSIX, with no knowledge of HDF5."""

@@ -1,0 +1,123 @@
+"""Files that appear whole or not at all: written under a hidden name, then put in place."""
+
+import contextlib
+import errno
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from amsrecord._io.locks import WriterFile
+from amsrecord._io.rawfile import reporting
+from amsrecord.errors import FileError, MissingFileError, tolerating
+
+_NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
+_DRAFT = re.compile(r"\.(.+?)(\.cut[0-9]*)?(\.[0-9a-f]{8})?\.tmp", re.DOTALL)
+
+
+def hidden(path: Path, suffix: str) -> Path:
+    """A name beside `path` that neither AMS nor our reader takes for data."""
+    return path.with_name(f".{path.name}.{suffix}")
+
+
+def remove_hidden(name: Path) -> None:
+    # Committed rows are never under a hidden name alone, so at worst a stray name is left.
+    with tolerating(OSError):
+        os.unlink(name)
+
+
+class Draft:
+    """A locked new file that becomes `path` on `publish`. Its hidden name ends with the block."""
+
+    def __init__(self, path: Path, *, sole_writer: bool = False):
+        self._path = path
+        # A sole writer uses one fixed name, and so clears what a killed one left.
+        self._name = hidden(path, "tmp" if sole_writer else f"{secrets.token_hex(4)}.tmp")
+
+    def __enter__(self) -> "Draft":
+        remove_hidden(self._name)
+        try:
+            self.file = WriterFile(self._name, os.O_CREAT | os.O_EXCL, known_as=self._path)
+        except BaseException:
+            remove_hidden(self._name)
+            raise
+        return self
+
+    def publish(self, *, replace: bool, sync: bool) -> None:
+        if sync:
+            self.file.sync()
+        _put_in_place(self._name, self._path, replace)
+        remove_hidden(self._name)
+        if sync:
+            sync_directory(self._path.parent)
+
+    def __exit__(self, *_: object) -> None:
+        remove_hidden(self._name)
+
+
+@contextlib.contextmanager
+def drafting(path: Path, *, replace: bool, sole_writer: bool = False) -> Iterator[WriterFile]:
+    """Yield a new file, and publish it durably as `path` if the block succeeds."""
+    with Draft(path, sole_writer=sole_writer) as draft, draft.file:
+        yield draft.file
+        draft.publish(replace=replace, sync=True)
+
+
+def clear_drafts(paths: Iterable[Path]) -> None:
+    """Remove the drafts of these files, and of their side files, whose writers were killed."""
+    wanted = set(paths)
+    for folder in {path.parent for path in wanted}:
+        with reporting("list the directory", folder):
+            matches = list(filter(None, map(_DRAFT.fullmatch, os.listdir(folder))))
+        for match in matches:
+            if folder / match[1] in wanted:
+                # A draft that cannot be locked has a live writer, and stays. Nothing is written.
+                with tolerating(FileError), WriterFile(folder / match[0]) as draft:
+                    if draft.locked:
+                        remove_hidden(folder / match[0])
+
+
+def _put_in_place(name: Path, path: Path, replace: bool) -> None:
+    with reporting("create the file", path):
+        if replace:
+            os.replace(name, path)
+            return
+        try:
+            os.link(name, path)  # unlike a rename, this never overwrites
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            if os.path.lexists(path):
+                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+            os.rename(name, path)
+
+
+def lock_if_present(path: Path) -> WriterFile | None:
+    """Hold an existing file, so that it is not replaced under a live writer."""
+    try:
+        return WriterFile.at(path)
+    except MissingFileError:
+        return None
+
+
+def make_directory(directory: Path, *, sync: bool) -> None:
+    with reporting("create the directory", directory):
+        missing = [folder for folder in (directory, *directory.parents) if not folder.exists()]
+        directory.mkdir(parents=True, exist_ok=True)
+    for folder in missing if sync else ():
+        sync_directory(folder.parent)
+
+
+def sync_directory(directory: Path) -> None:
+    if not hasattr(os, "O_DIRECTORY"):
+        return
+    with reporting("sync the directory", directory):
+        fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            os.fsync(fd)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # the file system does not sync directories
+                raise
+        finally:
+            os.close(fd)

@@ -1,0 +1,163 @@
+"""A file as bytes at addresses. Every write that the library makes goes through here."""
+
+import contextlib
+import ctypes
+import errno
+import functools
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from pathlib import Path
+from typing import Any, TypeVar
+
+from amsrecord.errors import FileError, file_error
+
+F = TypeVar("F", bound="RawFile")
+
+PAGE = 4096  # a kill can cut a write at a multiple of this
+SECTOR = 512  # a power loss keeps or drops this much as a whole
+
+# O_NONBLOCK: opening a named pipe by mistake must not hang.
+_ALWAYS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+_KEEP_SIZE = 1
+_NO_PREALLOCATION = {errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.EINTR, errno.EPERM}
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+@contextlib.contextmanager
+def reporting(action: str, path: Path) -> Iterator[None]:
+    """Raise the system's errors as ours."""
+    try:
+        yield
+    except OSError as error:
+        raise file_error(error, action, path) from None
+
+
+def _seek_and_write(fd: int, data: Any, address: int) -> int:
+    os.lseek(fd, address, os.SEEK_SET)
+    return os.write(fd, data)
+
+
+@functools.cache
+def _fallocate() -> Any:
+    # Not os.posix_fallocate, which writes to every block where the file system cannot help.
+    library = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+    call = getattr(library, "fallocate64", None)
+    if call is not None:
+        call.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
+    return call
+
+
+class RawFile:
+    """An open descriptor. `path` is the name that errors give."""
+
+    fd = -1
+
+    def __init__(self, path: Path, flags: int = os.O_RDONLY, *, known_as: Path | None = None):
+        self.path = known_as or path
+        try:
+            self.fd = os.open(path, flags | _ALWAYS, 0o666)
+        except OSError as error:
+            action = "create the file" if flags & os.O_CREAT else "open the file"
+            raise file_error(error, action, self.path) from None
+        if not stat.S_ISREG(self.stat().st_mode):
+            self.close()
+            raise FileError(f"{self.path} is not a regular file")
+
+    def stat(self) -> os.stat_result:
+        try:
+            return os.fstat(self.fd)
+        except OSError as error:
+            raise file_error(error, "examine the file", self.path) from None
+
+    def size(self) -> int:
+        return self.stat().st_size
+
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` still names this file."""
+        with reporting("examine the file", path):
+            try:
+                return os.path.samestat(os.stat(path), self.stat())
+            except FileNotFoundError:
+                return False
+
+    def read(self, address: int, size: int) -> bytes:
+        """Up to `size` bytes; fewer at the end of the file."""
+        try:
+            if hasattr(os, "pread"):
+                return os.pread(self.fd, size, address)
+            os.lseek(self.fd, address, os.SEEK_SET)
+            return os.read(self.fd, size)
+        except OSError as error:
+            raise file_error(error, "read", self.path) from None
+
+    def next_data(self, address: int) -> int:
+        """Skips a hole, where the system can tell."""
+        try:
+            return os.lseek(self.fd, address, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno not in (errno.ENXIO, errno.EINVAL):
+                raise file_error(error, "read", self.path) from None
+            return self.size() if error.errno == errno.ENXIO else address
+
+    def read_all(self, addresses: Iterable[int], sizes: Iterable[int]) -> bytes:
+        """Many ranges, one after the other."""
+        if not hasattr(os, "pread"):
+            return b"".join(map(self.read, addresses, sizes))
+        try:
+            return b"".join(map(os.pread, repeat(self.fd), sizes, addresses))
+        except OSError as error:
+            raise file_error(error, "read", self.path) from None
+
+    def write(self, address: int, data: Any) -> None:
+        """Write all of some bytes, or of a contiguous array."""
+        size = len(data) if type(data) is bytes else data.nbytes
+        try:
+            while size:
+                written = getattr(os, "pwrite", _seek_and_write)(self.fd, data, address)
+                if written == size:
+                    return
+                if not written:
+                    raise OSError(errno.EIO, "the system accepted no bytes")
+                data = memoryview(data).cast("B")[written:]
+                address, size = address + written, size - written
+        except OSError as error:
+            raise file_error(error, "write", self.path) from None
+
+    def preallocate(self, address: int, size: int) -> None:
+        """Blocks that are allocated in one go take large writes a quarter faster."""
+        fallocate = _fallocate()
+        failed = fallocate and fallocate(self.fd, _KEEP_SIZE, address, size)
+        # NFS flushes before it allocates, so this too can be the report of a lost write.
+        if failed and (code := ctypes.get_errno()) not in _NO_PREALLOCATION:
+            raise file_error(OSError(code, os.strerror(code)), "write", self.path)
+
+    def truncate(self, size: int) -> None:
+        with reporting("resize the file", self.path):
+            os.ftruncate(self.fd, size)
+
+    def sync(self) -> None:
+        with reporting("sync", self.path):
+            os.fsync(self.fd)
+
+    def close(self) -> None:
+        fd, self.fd = self.fd, -1
+        if fd >= 0:
+            try:
+                os.close(fd)
+            except OSError as error:  # NFS reports a full quota as late as this
+                raise file_error(error, "close the file", self.path) from None
+
+    def __enter__(self: F) -> F:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()

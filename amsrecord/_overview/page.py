@@ -1,0 +1,107 @@
+"""Drawing the overview."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from amsrecord._checks import printable
+from amsrecord._overview.counts import Column, Counts, Grid
+
+_WIDTH, _TOP = 13.0, 3.3  # inches
+_COLOURS = ("#30638e", "#d1495b", "#00798c", "#edae49")
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold dollar signs
+
+
+def draw(counts: Counts, title: str) -> Figure:
+    total = len(counts.columns)
+    across = total if total <= 5 else min(11, max(5, math.ceil(math.sqrt(1.3 * total))))
+    down = -(-total // across)
+    each = 2.0 if down == 1 else max(0.95, 10 / across * 0.8)
+    figure = Figure(figsize=(_WIDTH, _TOP + each * down + 0.7), layout="constrained")
+    figure.suptitle(printable(title), fontsize=13, fontweight="bold", **_PLAIN)
+    halves = figure.add_gridspec(2, 1, height_ratios=[_TOP, each * down + 0.3])
+    top, bottom = (figure.add_subfigure(halves[index]) for index in range(2))
+
+    panels = top.subplots(1, 1 + len(counts.planes), squeeze=False)[0]
+    _timeline(panels[0], counts)
+    for axes, grid in zip(panels[1:], counts.planes.values()):
+        _heat(axes, grid, "Coverage of the inputs", LogNorm(1, max(10, grid.counts.max())))
+
+    fields = list(dict.fromkeys(column.field for column in counts.columns))
+    key = ", ".join(f"{f} in {c}" for f, c in zip(fields, ("blue", "red", "green", "yellow")))
+    some = f" ({total} of {counts.column_count:,})" * (total < counts.column_count)
+    bottom.suptitle(printable(f"Rows by value of each column{some}: {key}"), fontsize=11, **_PLAIN)
+    most = max(10, *(int(column.counts.max()) for column in counts.columns))
+    for index, column in enumerate(counts.columns):
+        axes = bottom.add_subplot(down, across, index + 1)
+        _histogram(axes, column, _COLOURS[fields.index(column.field) % 4], across)
+        axes.set_ylim(0.6, 2 * most)
+        axes.tick_params(labelleft=index % across == 0)
+    return figure
+
+
+def _timeline(axes: Any, counts: Counts) -> None:
+    grid = counts.timeline
+    if counts.has_steps:
+        _heat(axes, grid, f"Rows in a step, by {grid.y.label}", None)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    else:
+        height = 0.8 * np.diff(grid.y.edges)
+        axes.barh(grid.y.edges[:-1] + height / 1.6, grid.counts[:, 0], height, color=_COLOURS[0])
+        axes.set(xlabel="rows", ylabel=grid.y.label)
+        axes.set_title(f"Rows by {grid.y.label} (no steps were recorded)", fontsize=11)
+    axes.yaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+
+
+def _heat(axes: Any, grid: Grid, title: str, norm: LogNorm | None) -> None:
+    scale: dict[str, Any] = (
+        {"norm": norm} if norm else {"vmin": 0, "vmax": 1.2 * grid.counts.max(), "cmap": "Blues"}
+    )
+    counts = np.ma.masked_equal(grid.counts, 0)  # type: ignore[no-untyped-call, unused-ignore]
+    mesh = axes.pcolormesh(grid.x.edges, grid.y.edges, counts, rasterized=True, **scale)
+    axes.figure.colorbar(mesh, ax=axes, pad=0.01).ax.tick_params(labelsize=8)
+    axes.set_xscale("log" if grid.x.is_log else "linear")
+    axes.set_yscale("log" if grid.y.is_log else "linear")
+    axes.set_xlabel(_short(grid.x.label, 40), **_PLAIN)
+    axes.set_ylabel(_short(grid.y.label, 40), **_PLAIN)
+    axes.set_title(title, fontsize=11)
+    axes.tick_params(labelsize=8)
+
+
+def _histogram(axes: Any, column: Column, colour: str, across: int) -> None:
+    axis, size = column.axis, 10 if across <= 6 else 8
+    axes.set_yscale("log")  # rare values matter most
+    axes.stairs(column.counts, axis.edges, baseline=0.6, fill=True, color=colour)
+    axes.set_title(_short(axis.label, 190 // across), fontsize=size, pad=2, **_PLAIN)
+    if axis.is_log:
+        axes.set_xscale("log")
+    # The two ends say more than round numbers would, and never collide.
+    ends = axis.edges[[0, -1]] if axis.low < axis.high else axis.edges[[axis.bins // 2]]
+    digits = next(
+        (n for n in range(3, 16) if len({f"{end:.{n}g}" for end in ends}) == len(ends)), 17
+    )
+    axes.set_xticks(ends, [f"{end:.{digits}g}" for end in ends])
+    for label, side in zip(axes.get_xticklabels(), ("left", "right") if len(ends) > 1 else ()):
+        label.set_horizontalalignment(side)
+    axes.set_xlim(axis.edges[[0, -1]])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_locator(LogLocator(numticks=4))
+    axes.tick_params(labelsize=size - 2, length=2, pad=1)
+    axes.spines[["top", "right"]].set_visible(False)
+    remarks = ["constant"] * (axis.low == axis.high) + ["log scale"] * axis.is_log
+    remarks += [f"{column.nonfinite:,} NaN or inf"] * bool(column.nonfinite)
+    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+    style = {"color": "red" if column.nonfinite else "0.3", "fontsize": size - 1, "bbox": box}
+    axes.text(
+        0.98, 0.98, "\n".join(remarks), ha="right", va="top", transform=axes.transAxes, **style
+    )
+
+
+def _short(text: str, most: int) -> str:
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

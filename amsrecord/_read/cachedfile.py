@@ -1,0 +1,30 @@
+"""A file of a Dataset: its snapshot, and what reading it has taught."""
+
+import dataclasses
+from typing import Any
+
+from amsrecord._format.live import check_current
+from amsrecord._format.snapshot import Snapshot, Stamp
+from amsrecord._io.rawfile import RawFile
+
+
+@dataclasses.dataclass(eq=False)
+class CachedFile:
+    snapshot: Snapshot
+    map_chunks: bool = True  # whether there is room to keep its chunks' addresses
+    reported_holes: bool = False
+    arrays: dict[str | tuple[str, ...], Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # While the file has this stamp, the snapshot's rows are known to be there.
+        self.verified = self.snapshot.stamp if self.snapshot.settled else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "arrays": {}}
+
+    def verify(self, raw: RawFile) -> None:
+        stamp = Stamp.of(raw)
+        if stamp != self.verified:
+            fresh = stamp.is_fresh
+            check_current(self.snapshot, raw, stamp)
+            self.verified = None if fresh else stamp

@@ -1,0 +1,1 @@
+"""One rank's file: its states, the engines, recovery and rollback."""

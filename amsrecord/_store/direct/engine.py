@@ -1,0 +1,130 @@
+"""The commit protocol. docs/format.md tells it for readers of the file."""
+
+from collections.abc import Mapping
+
+from amsrecord._checks import Array
+from amsrecord._hdf5 import chunktree
+from amsrecord._hdf5.shield import shielded
+from amsrecord._io.locks import WriterFile
+from amsrecord._store.direct import rehome
+from amsrecord._store.direct.growing import GrowingArray
+from amsrecord._store.direct.headers import HeaderBlock
+from amsrecord._store.direct.space import Space
+from amsrecord._store.direct.tree import Plan
+from amsrecord._store.direct.verify import CheckedFile
+from amsrecord._store.engine import Additions
+
+
+class DirectEngine:
+    """These hold between any two writes, and with `fsync=True` on the disk as well:
+
+    I1. The file is at least as long as its superblock says, and all that is linked lies within.
+    I2. Every row below an array's length is written, in a chunk that its tree leads to.
+    I3. No byte of such a row changes, and no linked chunk or node moves. Nodes only gain entries.
+        (`amend` is the exception, for the last entry of the rollback log.)
+    I4. Lengths change in one write of the header block, and in no other. That is the commit.
+    I5. Where that write can tear, the trailer first holds the old and the new number of rows. So a
+        torn commit is told from damage, and its lower length is a valid commit.
+    I6. The trailer's `used` covers all linked space, so nothing that is linked is given out again.
+
+    `columns` are the arrays with a value for each row. After a failure, `frugal` has the first
+    commit take no more space than it needs, in case it was the slack that failed.
+    """
+
+    def __init__(self, raw: WriterFile, checked: CheckedFile, columns: list[str], *, frugal: bool):
+        self._raw, self._columns, self._column, self._frugal = raw, columns, columns[0], frugal
+        self._superblock, self.writable = checked.superblock, checked.writable
+        fanout, arrays = checked.superblock.fanout, checked.arrays
+        self._arrays = {name: GrowingArray(array, fanout) for name, array in arrays.items()}
+        self._space = Space(raw, checked.superblock, checked.occupied)
+        if self.writable:
+            self._block = HeaderBlock(raw, {name: array.header for name, array in arrays.items()})
+            self._can_tear = raw.durable or not self._block.in_one_page
+
+    def append(self, blocks: Mapping[str, Array]) -> None:
+        raw, arrays, space = self._raw, self._arrays, self._space
+        rows = arrays[self._column].length
+        lengths = {name: arrays[name].length + len(block) for name, block in blocks.items()}
+        full = {name: length for name, length in lengths.items() if length > arrays[name].capacity}
+        plan = self._plan(full)
+        noted = bool(full) or self._can_tear
+
+        # Step 1: grow the file, and then its end-of-file address (I1).
+        if noted:
+            space.reserve(plan.used, rows, rows, slack=not self._frugal)
+        new = 0 if self._frugal else plan.used - space.used
+        if new and 2 * sum(block.nbytes for block in blocks.values()) > new:
+            raw.preallocate(space.used, new)  # chunks that will stay mostly empty are left sparse
+        # Step 2: write the rows, past the lengths, where no reader looks (I3).
+        for name, block in blocks.items():
+            arrays[name].write(raw, block)
+        # Step 3: write new nodes and unused slots, and the trailer (I5, I6).
+        for address, data in plan.hidden:
+            raw.write(address, data)
+        if noted:
+            space.note(plan.used, rows, lengths.get(self._column, rows))
+        # Step 4: link them, from the leaves up (I2).
+        self._link(plan)
+        # Step 5: write all lengths in one call (I4).
+        self._write_lengths(lengths)
+        self._frugal = False
+
+    def _plan(self, lengths: Mapping[str, int]) -> Plan:
+        """New nodes go before new chunks, so that a file whose end is cut off keeps its index."""
+        arrays, start = self._arrays, self._space.used
+        plan = Plan(start)
+        if lengths:
+            nodes = plan.allocate(sum(arrays[name].node_bytes(lengths[name]) for name in lengths))
+            addresses = {name: arrays[name].allocate(lengths[name], plan) for name in lengths}
+            end, plan.used = plan.used, nodes
+            for name, chunks in addresses.items():
+                arrays[name].index(chunks, plan)
+            plan.used = end
+        return plan
+
+    def _link(self, plan: Plan) -> None:
+        for writes in filter(None, [*map(plan.links.get, sorted(plan.links)), plan.roots]):
+            self._raw.barrier()
+            for address, data in writes:
+                self._raw.write(address, data)
+        for address, data in plan.roots:
+            self._block.mirror(address, data)
+
+    def _write_lengths(self, lengths: Mapping[str, int]) -> None:
+        self._raw.barrier()
+        self._block.commit(lengths)
+        for name, length in lengths.items():
+            self._arrays[name].length = length
+
+    def shrink(self, lengths: Mapping[str, int]) -> None:
+        # Where a commit was torn, the trailer gets the two lengths that it already has.
+        low, high = lengths[self._column], max(self._arrays[n].length for n in self._columns)
+        if self._can_tear:
+            self._space.reserve(self._space.used, low, high)
+            self._space.note(self._space.used, low, high)
+        self._write_lengths(lengths)
+
+    def amend(self, name: str, row: Array) -> None:
+        array = self._arrays[name]
+        chunk, skipped = divmod(array.length - 1, array.header.chunk_rows)
+        self._raw.write(int(self._chunks(array)[chunk]) + skipped * row.nbytes, row.tobytes())
+
+    def extend(self, additions: Additions, lengths: Mapping[str, int]) -> None:
+        kept = {
+            name: rehome.Kept(array.header, array.fill, lengths[name], self._chunks(array))
+            for name, array in self._arrays.items()
+        }
+        shielded(lambda: rehome.rehome(self._raw, kept, additions))
+
+    def _chunks(self, array: GrowingArray) -> Array:
+        header = array.header._replace(root=array.tree.root)
+        levels = chunktree.read_levels(self._raw, header, self._superblock.fanout)
+        return chunktree.chunk_addresses(levels, header, array.length, self._raw.size())
+
+    def finish(self) -> None:
+        for array in self._arrays.values() if self.writable else ():
+            array.clear_room(self._raw)
+        self._space.trim()
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,52 @@
+"""The file's end: how far it is in use, and the slack that is kept beyond that."""
+
+from amsrecord._format import trailer
+from amsrecord._format.trailer import Trailer
+from amsrecord._hdf5.structures import U64, Superblock
+from amsrecord._io.locks import WriterFile
+from amsrecord._io.rawfile import round_up
+
+
+class Space:
+    """A live reader caches the end-of-file address, so that is kept well ahead of the data."""
+
+    def __init__(self, raw: WriterFile, superblock: Superblock, occupied: int):
+        self._raw = raw
+        self._eof, self._eof_at = superblock.eof, superblock.eof_at
+        found = trailer.read_trailer(raw)
+        self.used = found.used if found and found.used >= occupied else self._eof
+
+    def reserve(self, used: int, low: int, high: int, *, slack: bool = True) -> None:
+        """Make the file reach past `used`, with a trailer of these two lengths at its end."""
+        needed = round_up(used, trailer.SIZE) + trailer.SIZE
+        spare = min(max(used, 2**18), max(used // 8, 2**26)) if slack else 0
+        if self._eof >= needed + spare // 2:
+            return
+        limit = _size_limit()
+        wanted = max(needed, min(needed + spare, limit) // trailer.SIZE * trailer.SIZE)
+        if wanted > self._eof:
+            self._raw.write(wanted - trailer.SIZE, Trailer(self.used, low, high).pack())
+            self._raw.barrier()  # HDF5 refuses a file that is shorter than its superblock says
+            self._set_eof(wanted)
+
+    def note(self, used: int, low: int, high: int) -> None:
+        """Record that the space up to `used` is taken, and which change of length comes next."""
+        self._raw.write(self._eof - trailer.SIZE, Trailer(used, low, high).pack())
+        self.used = used
+
+    def trim(self) -> None:
+        if self._eof > self.used:
+            self._set_eof(self.used)
+            self._raw.barrier()
+            self._raw.truncate(self.used)
+
+    def _set_eof(self, eof: int) -> None:
+        self._raw.write(self._eof_at, U64.pack(eof))
+        self._eof = eof
+
+
+def _size_limit() -> int:
+    import resource  # not on every platform, but wherever there is pwrite
+
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    return 2**62 if limit == resource.RLIM_INFINITY else limit

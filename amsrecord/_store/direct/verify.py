@@ -1,0 +1,62 @@
+"""Whether a file's structures are sound, and of the kind that the direct engine knows."""
+
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._format.survey import Survey
+from amsrecord._hdf5 import chunktree
+from amsrecord._hdf5.chunktree import Node
+from amsrecord._hdf5.structures import Damaged, Header, Superblock, Unsupported, read_superblock
+from amsrecord._store import metadata
+from amsrecord._store.direct.headers import is_block
+from amsrecord._store.direct.tree import is_regular
+
+
+class CheckedArray(NamedTuple):
+    header: Header
+    levels: list[list[Node]]
+    chunks: Array  # their addresses
+    fill: Array | None
+
+
+class CheckedFile(NamedTuple):
+    superblock: Superblock
+    arrays: dict[str, CheckedArray]
+    occupied: int  # where the last structure ends
+    writable: bool  # as it is; if not, it needs new metadata first
+
+
+def check_file(survey: Survey) -> CheckedFile:
+    """Only reads. Raises `Damaged`, or `Unsupported` for a file that may be sound."""
+    if survey.obstacles:
+        raise max(survey.obstacles, key=lambda obstacle: isinstance(obstacle, Damaged))
+    source, fanout, superblock = survey.source, survey.fanout, read_superblock(survey.source)
+    arrays, regions = {}, [np.array([[0, superblock.eof_at + 56]])]
+    for name, header in survey.headers.items():
+        if not (header.chunk_rows and header.unlimited and header.links == 1):
+            raise Unsupported(f"{name!r} is not unlimited, or has a second name")
+        levels = chunktree.read_levels(source, header, fanout)
+        chunks = chunktree.chunk_addresses(levels, header, header.shape[0], superblock.eof)
+        chunktree.check_keys(levels, header)
+        chunktree.check_siblings(source, levels, len(header.shape), fanout)
+        # Opening it has HDF5 check the messages that our parser passes over.
+        fill = metadata.fill_value(h5py.h5d.open(survey.file.id, name.encode()))
+        arrays[name] = CheckedArray(header, levels, chunks, fill)
+        nodes = np.array([node.address for level in levels for node in level], np.int64)
+        regions += [
+            np.array([[header.address, header.end]]),
+            np.column_stack([nodes, nodes + chunktree.node_size(len(header.shape), fanout)]),
+            np.column_stack([chunks, chunks + header.chunk_rows * header.row_bytes]),
+        ]
+    # No write to one structure may be able to land in another.
+    spans = np.concatenate(regions)
+    spans = spans[np.argsort(spans[:, 0])]
+    if (spans[1:, 0] < spans[:-1, 1]).any() or spans[-1, 1] > superblock.eof:
+        raise Damaged("its chunks and metadata overlap, or lie past its end")
+    regular = all(is_regular(array.levels, array.header, fanout) for array in arrays.values())
+    if not (writable := regular and is_block(survey.headers)):
+        metadata.check_movable(survey.file, arrays)
+    return CheckedFile(superblock, arrays, int(spans[-1, 1]), writable)

@@ -1,0 +1,78 @@
+"""What an existing file's step index says, as far as it agrees with the whole rows."""
+
+import bisect
+from typing import NamedTuple
+
+import h5py
+
+from amsrecord._checks import Array
+from amsrecord._format import names, steps
+from amsrecord._format.snapshot import Snapshot
+from amsrecord._format.steps import START, STEP, STOP
+from amsrecord._hdf5.values import check_fits
+from amsrecord.errors import DataError
+
+
+class History(NamedTuple):
+    lengths: dict[str, int]  # that each array should have
+    last_step: int | None
+    stepped_from: int  # every row from here on has a step
+    remnant: Array | None = None  # an entry to put back shorter: another program cut its rows
+
+
+def read_history(file: h5py.File, found: Snapshot) -> History:
+    rows = found.rows
+    lengths = {name: found.length(name) for name in found.arrays}
+    for name in lengths.keys() - {names.STEPS, names.ROLLBACKS}:
+        lengths[name] = min(lengths[name], rows)
+    check_fits(found.length(names.STEPS), f"{found.path}: the step index")
+    count = stepped_from = end = 0
+    last = None
+    for start, stop in steps.pages(found.length(names.STEPS)):
+        entries = steps.check_entries(file[names.STEPS][start:stop], found.path)
+        entries = entries[entries[:, START] < rows]
+        if not len(entries):
+            break
+        if (entries[:, STEP] < [0 if last is None else last[0, STEP], *entries[:-1, STEP]]).any():
+            raise DataError(
+                f"{found.path} has its steps out of order, as when ranks are merged, so it "
+                "cannot be appended to or rolled back: work on the ranks' own files"
+            )
+        after_gap = entries[entries[:, START] != [end, *entries[:-1, STOP].tolist()], START]
+        stepped_from = int(after_gap[-1]) if len(after_gap) else stepped_from
+        count, last, end = count + len(entries), entries[-1:], int(entries[-1, STOP])
+    remnant = None
+    if last is not None and end > rows:
+        remnant, count = last, count - 1
+        remnant[0, STOP] = rows
+    return History(
+        {**lengths, names.STEPS: count} if found.schema.stepped else lengths,
+        None if last is None else int(last[0, STEP]),
+        stepped_from if end >= rows else rows,
+        remnant,
+    )
+
+
+def rows_before(file: h5py.File, found: Snapshot, step: int) -> tuple[int, int]:
+    """The rows and index entries that remain if steps from `step` on are dropped."""
+    if names.STEPS not in found.arrays:
+        if found.rows:
+            raise DataError(
+                f"{found.path} has no step index, so it cannot be rolled back to step {step}: "
+                "its rows were recorded without step=. Append without restart_step, or move it away"
+            )
+        return 0, 0
+    history = read_history(file, found)
+    count = history.lengths[names.STEPS] + (history.remnant is not None)
+    index = file[names.STEPS]
+    kept = bisect.bisect_left(range(count), step, key=lambda entry: index[entry, STEP])
+    if kept == count:
+        return found.rows, count
+    rows = int(index[kept, START])
+    if rows < history.stepped_from:
+        raise DataError(
+            f"{found.path} cannot be rolled back to step {step}: rows without a step, which would "
+            f"be lost, follow that step and end at row {history.stepped_from}. "
+            "Record the restarted run under another prefix"
+        )
+    return rows, kept

@@ -1,0 +1,73 @@
+"""The engine that goes through h5py: it extends each dataset and writes the hyperslab."""
+
+from collections.abc import Callable, Mapping
+
+import h5py
+
+from amsrecord._checks import Array
+from amsrecord._format.schema import create_array, write_labels
+from amsrecord._format.survey import Survey
+from amsrecord._hdf5 import access
+from amsrecord._hdf5.editor import Editor
+from amsrecord._hdf5.readable import require_filters
+from amsrecord._io.locks import WriterFile
+from amsrecord._store.engine import Additions
+from amsrecord.errors import DataError
+
+
+def check_extendable(survey: Survey) -> list[int]:
+    """Raise unless h5py can append to every array. Returns where their headers lie."""
+    path, headers = survey.snapshot.path, []
+    for name in survey.snapshot.arrays:
+        dataset = access.lookup_dataset(survey.file, name, path)
+        if dataset.chunks is None or dataset.maxshape[0] is not None:
+            raise DataError(
+                f"{path}: {name!r} has a fixed size, so it cannot be appended to. "
+                "Record under another prefix, or rewrite it with `amsrecord convert`"
+            )
+        require_filters(dataset, f"{path}: {name!r}")
+        headers.append(h5py.h5o.get_info(dataset.id).addr + survey.file.userblock_size)
+    return headers
+
+
+class HyperslabEngine:
+    writable = True
+
+    def __init__(self, raw: WriterFile, headers: list[int]):
+        self._path, self._editor, self._headers = raw.path, Editor(raw), headers
+
+    def _edit(self, change: Callable[[h5py.File], object]) -> None:
+        # With the lengths last, most points at which a kill can strike are harmless.
+        with access.translating(self._path):
+            self._editor.edit(change, last=self._headers)
+
+    def extend(self, additions: Additions, lengths: Mapping[str, int]) -> None:
+        def change(file: h5py.File) -> None:
+            _resize(file, lengths)
+            write_labels(file["/"], additions.schema, additions.attrs)
+            for name, array in additions.arrays.items():
+                file[name] = create_array(file, array)
+
+        self._edit(change)
+
+    def append(self, blocks: Mapping[str, Array]) -> None:
+        self._edit(lambda file: access.append_rows(file, blocks))
+
+    def shrink(self, lengths: Mapping[str, int]) -> None:
+        self._edit(lambda file: _resize(file, lengths))
+
+    def amend(self, name: str, row: Array) -> None:
+        self._edit(
+            lambda file: file[name].write_direct(row, None, slice(len(file[name]) - 1, None))
+        )
+
+    def finish(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._editor.close()
+
+
+def _resize(file: h5py.File, lengths: Mapping[str, int]) -> None:
+    for name, length in lengths.items():
+        file[name].resize(length, axis=0)

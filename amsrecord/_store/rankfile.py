@@ -1,0 +1,344 @@
+"""One rank's file: creating it, resuming it, committing to it and rolling it back."""
+
+import contextlib
+import enum
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._format import names, unwritten
+from amsrecord._format.layouts import COLUMNS, EMPTY
+from amsrecord._format.schema import Schema, Values
+from amsrecord._format.snapshot import Snapshot
+from amsrecord._format.survey import Survey
+from amsrecord._hdf5 import access
+from amsrecord._hdf5.editor import edit_once
+from amsrecord._hdf5.shield import shielded
+from amsrecord._hdf5.structures import Damaged, Unsupported
+from amsrecord._io.claim import Claim
+from amsrecord._io.drafts import Draft, sync_directory
+from amsrecord._io.locks import WriterFile
+from amsrecord._io.rawfile import reporting
+from amsrecord._store import metadata
+from amsrecord._store.direct.engine import DirectEngine
+from amsrecord._store.direct.rehome import rehome
+from amsrecord._store.direct.verify import check_file
+from amsrecord._store.engine import Additions, Engine
+from amsrecord._store.history import History, read_history, rows_before
+from amsrecord._store.hyperslab import HyperslabEngine, check_extendable
+from amsrecord.errors import DataError, FileError, add_way_out, is_damage
+
+_FILL_ROWS = 2**20
+_MOVE_AWAY = "Run `amsrecord repair` on it, move it away, or record under another prefix"
+
+
+class Commit(NamedTuple):
+    """Rows for the end of a file.
+
+    The arrays are borrowed: they must not change until `RankFile.commit` returns or raises, and
+    the store holds none of them afterwards.
+    """
+
+    rows: int
+    values: Values  # of every field of the schema
+    entries: Array | None = None  # for the step index
+
+    def blocks(self, schema: Schema) -> dict[str, Array]:
+        """The rows of each dataset."""
+        blocks: dict[str, Array] = {}
+        for name, rows in self.values.items():
+            blocks.update(schema.layout.split(schema.fields[name], rows))
+        if self.entries is not None:
+            blocks[names.STEPS] = self.entries
+        return blocks
+
+
+class State(enum.Enum):
+    ABSENT = "there is no file with arrays yet"
+    READY = "memory, the file and, with fsync, the disk agree"
+    UNSYNCED = "the file holds the last change, but its sync has not succeeded"
+    FAILED = "a change began and did not end, so only the file knows what it holds"
+    CLOSED = "the lock is given up"
+
+
+class RankFile:
+    """Any state but CLOSED leads back to READY or ABSENT, by `recover`:
+
+        ABSENT, READY --change--> FAILED --it returns--> UNSYNCED --sync--> READY
+
+    S1. The state is FAILED before the first write of a change, so no exception can skip it.
+    S2. The engine exists only to serve READY. Out of FAILED, all is read from the file again.
+    S3. `rows` is what the file shows. `committed` is what survives: with fsync, it moves only
+        after a sync that followed every write since the last good one.
+    S4. No error of a write, a sync or a close is swallowed.
+    """
+
+    _engine: Engine
+
+    def __init__(self, path: Path, *, direct: bool, durable: bool):
+        self.path, self.direct, self._durable = path, direct, durable
+        self.state = State.ABSENT
+        self.snapshot = Snapshot(path)  # as of the last `load`
+        self.history = History({}, None, 0)
+        self.rows = self.committed = 0
+        self._created = False
+        self._engines = contextlib.ExitStack()
+        self._claim = Claim(path)
+
+    @property
+    def raw(self) -> WriterFile:
+        assert self._claim.file is not None
+        return self._claim.file
+
+    def _look(self, action: Callable[[Survey], Any]) -> Any:
+        def look() -> Any:
+            with access.reading(self.raw) as file:
+                return action(Survey(self.raw, file))
+
+        return shielded(look) if self._claim.file and self.raw.size() else None
+
+    def load(self, *, frugal: bool = False) -> None:
+        """Writes nothing. Raises `Unsupported` if the engine is direct and cannot be."""
+        self._engines.close()
+        try:
+            outcome = self._look(lambda survey: self._adopt(survey, frugal)) or State.ABSENT
+        except FileError as error:
+            if is_damage(error):
+                add_way_out(error, _MOVE_AWAY)
+            raise
+        if isinstance(outcome, Unsupported):
+            raise outcome
+        self.rows = self.committed = self.snapshot.rows
+        self.state = outcome
+
+    def _adopt(self, survey: Survey, frugal: bool) -> State | Unsupported:
+        found = self.snapshot = survey.snapshot
+        if found.schema.layout is EMPTY:
+            return State.ABSENT
+        _check_appendable(found)
+        self.raw.durable = self._durable
+        try:
+            checked = check_file(survey)  # damage stops either engine
+        except Damaged as damage:
+            raise DataError(
+                f"{self.path} is damaged, so nothing is appended to it: {damage}. {_MOVE_AWAY}"
+            ) from None
+        except Unsupported as obstacle:
+            if self.direct:
+                return obstacle
+        if self.direct:
+            self._engine = DirectEngine(self.raw, checked, list(found.lengths), frugal=frugal)
+        else:
+            self._engine = HyperslabEngine(self.raw, check_extendable(survey))
+        self._engines.callback(self._engine.close)
+        self.history = read_history(survey.file, found)
+        lengths = self.history.lengths
+        self._uneven = any(length != found.length(name) for name, length in lengths.items())
+        return State.READY
+
+    def count(self) -> None:
+        """Learn whether a commit that did not end has landed. Writes nothing."""
+        if self.state is State.FAILED:
+            self.rows = self._look(lambda survey: survey.snapshot.rows) or 0
+        if not self._durable:
+            self.committed = self.rows
+
+    def recover(self) -> None:
+        if self.state in (State.FAILED, State.UNSYNCED):
+            if self._claim.file and self._durable:
+                self.raw.redo()
+                sync_directory(self.path.parent)  # it may be the file's creation that failed
+            self._reload(frugal=True)
+
+    def _reload(self, *, frugal: bool = False) -> None:
+        with access.translating(self.path):
+            self.load(frugal=frugal)
+
+    def _change(self, change: Callable[[Engine], None]) -> None:
+        """One that leaves the engine behind."""
+        self.state = State.FAILED
+        with access.translating(self.path):
+            change(self._engine)
+        self.raw.barrier()
+        self._reload()
+
+    def commit(self, commit: Commit) -> None:
+        """If this raises, `count` and `rows` tell whether it landed."""
+        if self.state is not State.READY or self._uneven or not self._engine.writable:
+            self._make_writable()
+        self._append(commit.blocks(self.snapshot.schema), commit.rows)
+
+    def _append(self, blocks: Mapping[str, Array], rows: int = 0) -> None:
+        self.state = State.FAILED
+        self._engine.append(blocks)
+        self.rows += rows
+        self.state = State.UNSYNCED
+        self.raw.barrier()
+        for name, block in blocks.items():
+            self.history.lengths[name] += len(block)
+        self.committed = self.rows
+        self.state = State.READY
+
+    def _make_writable(self) -> None:
+        self.recover()
+        if not self._engine.writable:
+            self._extend(Additions(self.snapshot.schema))
+        self.tidy()
+
+    def extend(self, additions: Additions) -> None:
+        """Add what the file lacks, creating it if need be. Earlier rows get weight 1."""
+        self.recover()
+        found = self.snapshot
+        arrays = {name: new for name, new in additions.arrays.items() if name not in found.arrays}
+        if self.state is State.ABSENT:
+            self._create(additions)
+        elif additions.attrs or additions.schema != found.schema:
+            self._extend(additions._replace(arrays=arrays))
+        self._claim.drop_placeholder()
+        while missing := self.rows - self.history.lengths.get(names.WEIGHTS, self.rows):
+            self.commit(Commit(0, {names.WEIGHT: np.ones(min(missing, _FILL_ROWS))}))
+
+    def _extend(self, additions: Additions) -> None:
+        marks = unwritten.marks(self._look(unwritten.late_columns)[0])
+        additions = additions._replace(attrs={**additions.attrs, **marks})
+        lengths, remnant = self.history.lengths, self.history.remnant
+        self._change(lambda engine: engine.extend(additions, lengths))
+        self._put_back(remnant)
+
+    def _create(self, additions: Additions) -> None:
+        old = self._claim.file
+
+        def build() -> None:
+            with Draft(self.path, sole_writer=self._claim.exclusive) as draft:
+                try:
+                    edit_once(draft.file, inherit)
+                    if self.direct:
+                        rehome(draft.file, {}, additions)
+                    else:
+                        with contextlib.closing(HyperslabEngine(draft.file, [])) as engine:
+                            engine.extend(additions, {})
+                    draft.publish(replace=old is not None, sync=self._durable)
+                finally:
+                    published = draft.file.is_at(self.path)
+                    if published:
+                        self._claim.file, self._created = draft.file, old is None
+                    if spare := old if published else draft.file:
+                        spare.close()
+
+        def inherit(new: Any) -> None:  # a file without arrays holds nothing but attributes
+            self._look(lambda survey: metadata.copy_attributes(survey.file["/"], new["/"]))
+
+        self.state = State.FAILED
+        with access.translating(self.path):
+            shielded(build)
+        self._reload()
+
+    def tidy(self) -> None:
+        """Finish what a kill left: cut off a torn commit, and close the log of a rollback."""
+        if self.state is State.READY and self._uneven:
+            lengths, remnant = self.history.lengths, self.history.remnant
+            if self._engine.writable:
+                self._change(lambda engine: engine.shrink(lengths))
+                self._put_back(remnant)
+            else:
+                self._extend(Additions(self.snapshot.schema))
+        if (entry := self.snapshot.last_rollback) < 0:
+            self._change(lambda engine: engine.amend(names.ROLLBACKS, np.array([~entry], np.int64)))
+
+    def _put_back(self, remnant: Array | None) -> None:
+        if remnant is not None:
+            self._change(lambda engine: engine.append({names.STEPS: remnant}))
+
+    def roll_back(self, step: int) -> None:
+        """Drop the rows from `step` on.
+
+        The log tells readers that their rows are gone. Its entry comes first, so that no kill
+        can lose it. But a reader that opens the file just then would take that entry for history,
+        and go on to read the next run's rows. So the entry is negative until the rows are gone.
+        """
+        if self.state is State.ABSENT:
+            return
+        rows, entries = self._look(lambda survey: rows_before(survey.file, survey.snapshot, step))
+        if rows == self.rows:
+            return
+        self._make_writable()
+        self._append({names.ROLLBACKS: np.array([~rows], np.int64)})
+        lengths = {
+            name: entries if name == names.STEPS else min(length, rows)
+            for name, length in self.history.lengths.items()
+            if name != names.ROLLBACKS
+        }
+        self._change(lambda engine: engine.shrink(lengths))
+        self.tidy()
+
+    def stored_attributes(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        def read(survey: Survey) -> dict[str, Any]:
+            return {key: survey.file.attrs[key] for key in keys if key in survey.keys}
+
+        return (self._look(read) if keys else None) or {}
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the path no longer names the file that is being written."""
+        return self._claim.file is not None and not self.raw.is_at(self.path)
+
+    def remove_if_empty(self) -> bool:
+        """One empty file crashes AMS's staging."""
+        self.count()
+        if self._created and self.state is not State.CLOSED and not (self.rows or self.is_gone):
+            with reporting("remove the empty file", self.path):
+                os.unlink(self.path)
+            self.raw.close()
+            self._claim.file, self.state = None, State.ABSENT
+        return self._claim.file is None
+
+    def finish(self) -> None:
+        """Leave the file as a closed one should be. If this fails, it can be called again."""
+        if self.remove_if_empty():
+            return
+        self.recover()
+        self.tidy()
+        if self.state is State.READY:
+            self.state = State.FAILED
+            self._engine.finish()
+            self.raw.barrier()
+
+    def close(self) -> None:
+        """Unlock, and leave the file as it is."""
+        self.state = State.CLOSED
+        try:
+            self._engines.close()
+        finally:
+            self._claim.release()
+
+
+def _check_appendable(found: Snapshot) -> None:
+    path, layout = found.path, found.schema.layout
+    if layout is not COLUMNS:
+        raise DataError(
+            f"{path} has the {layout.name} layout, and a Recorder appends only to AMS's "
+            "columns layout: record under another prefix or directory"
+        )
+    if found.ragged:
+        raise DataError(
+            f"{path} is ragged ({found.describe_lengths()}), so new rows would not line up. "
+            "Run `amsrecord repair` on it first"
+        )
+    for name, types in (
+        (names.PREDICATE, ("uint8", "int8", "bool")),
+        (names.WEIGHTS, ("float64",)),
+    ):
+        if name in found.arrays and (dtype := found.arrays[name].field.dtype).name not in types:
+            raise DataError(
+                f"{path}: {name!r} should be {types[0]}, not {dtype}. "
+                "Record under another prefix, or rewrite it with `amsrecord convert`"
+            )
+    if (names.STEPS in found.arrays) != (names.ROLLBACKS in found.arrays):
+        raise DataError(
+            f"{path} has only one of {names.STEPS!r} and {names.ROLLBACKS!r}. "
+            "Delete the other with h5py to go on without the old rows' steps"
+        )

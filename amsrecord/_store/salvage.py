@@ -1,0 +1,121 @@
+"""Which rows of a damaged file are still whole.
+
+HDF5 refuses a file that was cut short. So that is opened twice, as if it went on with zeros and
+as if it went on with ones: whatever reads the same from both lies before the cut.
+"""
+
+import contextlib
+import itertools
+import pickle
+import posixpath
+from collections.abc import Collection, Iterator
+
+import h5py
+import numpy as np
+
+from amsrecord._format import unwritten
+from amsrecord._format.ranges import Ranges, merge, without
+from amsrecord._format.survey import Survey
+from amsrecord._hdf5 import access, chunktree
+from amsrecord._hdf5.overlay import Overlay
+from amsrecord._hdf5.readable import require_filters
+from amsrecord._hdf5.structures import UNDEFINED
+from amsrecord._io.rawfile import PAGE, RawFile
+from amsrecord._store.direct.tree import Plan, Tree
+from amsrecord.errors import DataError
+
+_BLOCK_BYTES = 2**23
+
+
+@contextlib.contextmanager
+def salvaging(raw: RawFile) -> Iterator[tuple[Survey, dict[str, Ranges]]]:
+    """Yield the file, and each array's unwritten or unreadable rows."""
+    with contextlib.ExitStack() as handles, access.translating(raw.path):
+        files, views = [], []
+        with access.passing_over_damage(raw.path):
+            files.append(handles.enter_context(access.open_to_read(raw)))
+        for padding in () if files else (b"\0", b"\xff"):
+            views.append(Overlay(raw, raw.size(), padding))
+            views[-1].truncate(2**62)
+            files.append(handles.enter_context(h5py.File(views[-1], "r", rdcc_nbytes=0)))
+        survey = Survey(raw, files[0], source=views[0] if views else None)
+        arrays = survey.snapshot.arrays
+        if views:
+            with access.passing_over_damage(raw.path):
+                _restore_trees(survey, views)
+            if _all_but_rows(files[0], arrays) != _all_but_rows(files[1], arrays):
+                raise DataError(f"{raw.path} is cut off in the middle of more than its rows")
+        holes = None
+        with access.passing_over_damage(raw.path):
+            holes = unwritten.find(survey, thorough=True)[0]
+        lost = dict(holes or {})
+        for name in arrays:  # only a filter notices damage within a chunk
+            if views or holes is None or name not in survey.headers:
+                require_filters(files[0][name], f"{raw.path}: {name!r}")
+                known = lost.get(name, [])
+                lost[name] = merge([*known, *_unreadable(raw, [f[name] for f in files], known)])
+        yield survey, {name: ranges for name, ranges in lost.items() if ranges}
+
+
+def _unreadable(
+    raw: RawFile, views: list[h5py.Dataset], known: Ranges
+) -> Iterator[tuple[int, int]]:
+    first, shape, chunks = views[0], views[0].shape, views[0].chunks
+    size = chunks[0] if chunks else max(1, _BLOCK_BYTES * shape[0] // max(1, first.nbytes))
+    if sum(b - a for a, b in without(known, shape[0])) > size * raw.size():
+        raise DataError(f"{raw.path} declares far more rows than it could hold")
+    corners = list(
+        itertools.product(*(range(0, n, c) for n, c in zip(shape[1:], (chunks or ())[1:])))
+    )
+    for low, high in without(known, shape[0]):
+        for start in range(low // size * size, high, size):
+            stop = min(start + size, shape[0])
+            whole = np.zeros(stop - start, bool)
+            with access.passing_over_damage(raw.path):
+                for view, corner in itertools.product(views, corners if chunks else ()):
+                    view.id.read_direct_chunk((start, *corner))  # a lost entry would read as zeros
+                found = [
+                    view[start:stop].reshape(stop - start, -1).view(np.uint8) for view in views
+                ]
+                whole = (found[0] == found[-1]).all(1)
+            edges = np.flatnonzero(np.diff(whole, prepend=True, append=True)) + start
+            yield from zip(edges[::2].tolist(), edges[1::2].tolist())
+
+
+def _restore_trees(survey: Survey, views: list[Overlay]) -> None:
+    """Version 1.0 put a commit's nodes behind its chunks, so a cut can take a file's whole index.
+
+    If one commit made all the chunks, replaying it gives every root its address, and proves that.
+    """
+    headers = sorted(
+        (h for h in survey.headers.values() if h.root != UNDEFINED), key=lambda h: h.root
+    )
+    if not (headers and survey.snapshot.file_id and all(h.chunk_rows for h in headers)):
+        return
+    plan, chunks = Plan(chunktree.find_chunk(views[0], headers[0], survey.fanout, 0)), []
+    for header in headers:
+        size = header.chunk_rows * header.row_bytes
+        count = min(-(-header.shape[0] // header.chunk_rows), views[0].base_size // size + 1)
+        start = plan.allocate(count * size, PAGE if size % PAGE == 0 else 8)
+        chunks.append(list(range(start, plan.used, size)))
+    for header, addresses in zip(headers, chunks):
+        tree = Tree(header, survey.fanout, [])
+        tree.grow(addresses, plan)
+        if tree.root != header.root:
+            return
+    for view, (address, data) in itertools.product(views, plan.hidden):
+        view.put(address, data)
+
+
+def _all_but_rows(file: h5py.File, arrays: Collection[str]) -> bytes:
+    pending: dict[int | None, str] = {None: ""}  # by address, since groups can hold each other
+    found, seen = [], set()
+    while pending:
+        address, name = pending.popitem()
+        seen.add(address)
+        item = file[name or "/"]
+        is_other = isinstance(item, h5py.Dataset) and name not in arrays
+        found.append((name, dict(item.attrs), item[()] if is_other else getattr(item, "shape", 0)))
+        members = access.members(item) if isinstance(item, h5py.Group) else {}
+        pending |= {at: posixpath.join(name, key) for key, at in members.items() if at not in seen}
+    return pickle.dumps(found)

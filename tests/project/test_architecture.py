@@ -1,0 +1,25 @@
+"""Rules of CONTRIBUTING.md that no linter knows."""
+
+import ast
+
+import pytest
+from support import ROOT
+
+MODULES = sorted((ROOT / "amsrecord").rglob("*.py"))
+DOCUMENTED = {"_replace", "_getframe"}  # by the standard library
+
+
+@pytest.mark.parametrize("package", sorted({path.parent for path in MODULES}), ids=lambda p: p.name)
+def test_no_module_uses_private_names_that_it_does_not_define(package):
+    for path in package.glob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        own = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+        own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        own |= {node.id for node in nodes if isinstance(node, ast.Name)}
+        used = {node.attr for node in attributes}
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and not node.module.startswith("amsrecord"):
+                used |= set(node.module.split("."))
+        private = {name for name in used if name.startswith("_") and not name.endswith("__")}
+        assert private - own <= DOCUMENTED, path
