@@ -11,7 +11,7 @@ from harness import peak_mib, race, record_files, scratch, timed, verdict
 from read import FILES, ROWS, SIDES, h5py_rows
 
 import amsrecord
-from amsrecord._train.feeds import Shuffled
+from amsrecord._train.ahead import ReadAhead
 
 BATCH = 4096
 
@@ -75,7 +75,7 @@ def other_conditions(folder, compressed):
         time.sleep(0.0005)
 
     def unthreaded():
-        with mock.patch.object(Shuffled, "_start_next"):
+        with mock.patch.object(ReadAhead, "_start"):
             return timed(epoch, folder, wait_for_device)
 
     seconds = race(

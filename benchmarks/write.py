@@ -63,9 +63,10 @@ def adios(folder, columns, appends, commit=False):
     io = library.DeclareIO("bench")
     io.SetEngine("BP5")
     io.SetParameter("StatsLevel", "0")
-    shape = list(columns[0].shape)
     variables = [
-        io.DefineVariable(f"c{i}", column, shape, [0], shape, True)
+        io.DefineVariable(
+            f"c{i}", column, [*column.shape], [0] * column.ndim, [*column.shape], True
+        )
         for i, column in enumerate(columns)
     ]
     engine = io.Open(str(folder / "adios.bp"), bindings.Mode.Write)

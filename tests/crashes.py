@@ -51,12 +51,12 @@ def apply(image, entry):
         image[:] = image[: entry[1]].ljust(entry[1], b"\0")
 
 
-def kill_states(before, log):
+def kill_states(before, log, unit=PAGE):
     """(entries done, whether in mid-write, the file or None) after each prefix and each cut."""
     image, visible = bytearray(before or b""), before is not None
     for done, entry in enumerate(log):
         visible = visible or entry[0] == "link"
-        parts = pieces(entry, PAGE)
+        parts = pieces(entry, unit)
         for index, part in enumerate(parts, 1):
             apply(image, part)
             torn = index < len(parts)
@@ -64,13 +64,13 @@ def kill_states(before, log):
                 yield done + (not torn), torn, bytes(image) if visible else None
 
 
-def power_loss_states(before, log, rng, samples):
+def power_loss_states(before, log, rng, samples, unit=SECTOR):
     """(entries done, the file or None), with random sectors of the unsynced writes missing."""
     durable, pending, visible = bytearray(before or b""), [], before is not None
     for done, entry in enumerate([*log, ("sync",)]):
         visible = visible or entry[0] == "link"
         if entry[0] != "sync":
-            pending += pieces(entry, SECTOR) if entry[0] in ("write", "truncate") else []
+            pending += pieces(entry, unit) if entry[0] in ("write", "truncate") else []
             continue
         for _ in range(min(samples, 2 ** len(pending) - 1)):
             image, share = bytearray(durable), rng.choice([0.2, 0.5, 0.9])

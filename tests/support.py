@@ -80,7 +80,7 @@ def table(stored, side):
 
 
 def steps_in(stored):
-    steps = np.full(len(stored["input_0"]), -1)
+    steps = np.full(len(stored.get("input_0", stored.get("input_data"))), -1)
     for step, start, stop in stored.get("amsrecord/steps", ()):
         steps[start:stop] = step
     return steps
@@ -118,3 +118,10 @@ def python(source, *arguments, ranks=None):
     launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
     command = [*launcher, sys.executable, "-c", prelude + textwrap.dedent(source), *arguments]
     return list(map(str, command))
+
+
+def example(name, *arguments, ranks=None):
+    """What a script of examples/ prints."""
+    launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
+    env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    return run([*launcher, sys.executable, ROOT / "examples" / name, *arguments], env=env).stdout

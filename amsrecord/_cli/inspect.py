@@ -2,6 +2,7 @@
 
 import json
 import math
+import reprlib
 from typing import Any
 
 import click
@@ -17,13 +18,14 @@ from amsrecord.errors import warn
 
 _MEASURES = ("count", "mean", "std", "min", "max", "nan", "inf", "nonfinite")
 _MOST_LINES = 200  # for one field
+_MOST_RUNS = 20
 
 
 @click.command()
 @options.source_argument
 @options.json_option
 def info(source: tuple[str, ...], as_json: bool) -> None:
-    """Say what SOURCE holds: domains, ranks, rows, steps and columns.
+    """Say what SOURCE holds: domains, runs, ranks, rows, steps and quantities.
 
     \b
     Example:
@@ -62,14 +64,24 @@ def _show_domain(domain: dict[str, Any]) -> None:
         lines.append(("steps", f"{domain['first_step']} to {domain['last_step']}"))
     if (surrogate := domain["surrogate_rows"]) is not None:
         lines.append(("surrogate", f"{count(surrogate, 'row')} ({surrogate / domain['rows']:.1%})"))
+    if domain["grid"]:
+        lines.append(("grid", " × ".join(map(str, domain["grid"]))))
     for name, field in domain["fields"].items():
-        units = domain["units"]
-        columns = [f"{c} [{units[c]}]" if c in units else c for c in field["names"][:_MOST_LINES]]
-        more = ", ..." * (len(field["names"]) > _MOST_LINES)
+        shown = _quantities(field["names"], domain)
+        listed = f": {', '.join(shown[:_MOST_LINES])}" * bool(shown) + ", ..." * (
+            len(shown) > _MOST_LINES
+        )
         shape = "".join(f"{length} × " for length in field["shape"])
         lines.append(
-            (name, shape + field["dtype"] + f": {', '.join(columns)}{more}" * bool(columns))
+            (name, shape + field["dtype"] + ", an extra" * (name in domain["extras"]) + listed)
         )
+    runs = domain["runs"]
+    for name, run in list(runs.items())[:_MOST_RUNS]:
+        attrs = [f"{key}={reprlib.repr(v)}" for key, v in run["attrs"].items()]
+        if len(runs) > 1 or attrs:
+            lines.append(("run", ", ".join([f"{name}: {count(run['rows'], 'row')}", *attrs])))
+    if len(runs) > _MOST_RUNS:
+        lines.append(("", f"and {len(runs) - _MOST_RUNS:,} more runs: see --json"))
     grid = Table.grid(padding=(0, 2), pad_edge=True)
     grid.add_column(style="dim")
     grid.add_column(overflow="fold")
@@ -80,6 +92,20 @@ def _show_domain(domain: dict[str, Any]) -> None:
     terminal.console().print(grid)
 
 
+def _quantities(columns: list[str], domain: dict[str, Any]) -> list[str]:
+    """Each with its shape and unit, such as "stress (3 × 3) [Pa]"."""
+    firsts = {
+        name + "[0]" * len(shape): (name, shape) for name, shape in domain["quantities"].items()
+    }
+    shown = []
+    for column in filter(firsts.__contains__, columns):
+        (name, shape), unit = firsts[column], domain["units"].get(column)
+        shown.append(
+            name + f" ({' × '.join(map(str, shape))})" * bool(shape) + f" [{unit}]" * bool(unit)
+        )
+    return shown
+
+
 @click.command()
 @options.source_argument
 @options.json_option
@@ -87,12 +113,16 @@ def _show_domain(domain: dict[str, Any]) -> None:
 @click.option("--weighted", is_flag=True, help="Estimate the statistics before sampling.")
 @click.option("--mpi", is_flag=True, help="Share the work among the ranks of mpiexec.")
 @options.selection_options
+@click.option(
+    "--by-channel", is_flag=True, help="Pool all axes after a row's first, as for a grid."
+)
 def stats(
     source: tuple[str, ...],
     as_json: bool,
     output: str | None,
     weighted: bool,
     mpi: bool,
+    by_channel: bool,
     **selection: Any,
 ) -> None:
     """Compute each column's count, mean, spread and range.
@@ -107,7 +137,9 @@ def stats(
     with terminal.ending_all_ranks(comm), progress_bar("Reading", show=leads) as progress:
         data: Any = options.open_selection(source, **selection) if leads else None
         data = comm.bcast(data) if comm else data
-        found = data.stats(weighted=weighted, comm=comm, progress=progress)
+        found = data.stats(
+            weighted=weighted, comm=comm, progress=progress, by_channel=by_channel or None
+        )
     if not leads:
         return
     if not len(data):
@@ -140,7 +172,11 @@ def _show_stats(found: amsrecord.Stats, units: dict[str, str]) -> None:
     for name, field in found.items():
         width = math.prod(field.mean.shape)
         for index in range(min(width, _MOST_LINES)):
-            label = field.names[index] if field.names else name + f"[{index}]" * (width > 1)
+            label = (
+                field.names[index]
+                if len(field.names) == width
+                else name + f"[{index}]" * (width > 1)
+            )
             label += f" [{units[label]}]" if label in units else ""
             values = {key: getattr(field, key).flat[index] for key in _MEASURES[:-1]}
             counted = ("count", "nan", "inf")

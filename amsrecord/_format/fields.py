@@ -1,30 +1,86 @@
 """The one description of a field, for the writer, the reader and the converter."""
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from amsrecord._checks import DType
 from amsrecord._format import names
 
+Shape = tuple[int, ...]
+
 _MOST_NAMES = 2**20  # naming 10^12 columns would itself exhaust the memory
 
 
+class Quantity(NamedTuple):
+    """What the user named: one column, or one for each component."""
+
+    name: str
+    shape: Shape
+    start: int  # its first column
+
+    @property
+    def places(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+
 class Field(NamedTuple):
-    """Values that every row has. The rest describes the columns of inputs or outputs."""
+    """Values that every row has. A row of inputs or outputs has the axes (columns, *grid)."""
 
     name: str
     dtype: DType
-    shape: tuple[int, ...] = ()  # of one row
-    columns: tuple[str, ...] = ()
+    shape: Shape = ()  # of one row
+    columns: tuple[str, ...] = ()  # none where the axes have no known meaning
     named: bool = False  # if not, `columns` are the names that AMS's datasets would have
     units: tuple[str, ...] = ()  # one for each column, if any has one
+    tensors: tuple[Quantity, ...] = ()  # the quantities that have components
     picks: tuple[int, ...] | None = None  # the stored columns, where only some are selected
+    is_extra: bool = False
 
     @property
     def row_bytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def grid(self) -> Shape:
+        return self.shape[1:] if self.columns else ()
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        tensors, found, place = {tensor.start: tensor for tensor in self.tensors}, [], 0
+        while place < len(self.columns):
+            found.append(tensors.get(place) or Quantity(self.columns[place], (), place))
+            place = found[-1].places.stop
+        return found
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {tensor.name: tensor.shape for tensor in self.tensors}
+
+    @property
+    def takes_dtype(self) -> bool:
+        """Whether `dtype=` converts it."""
+        return self.dtype.kind == "f" and not self.is_extra
+
+    @property
+    def absent(self) -> Any:
+        """What stands in an extra for a row that has none."""
+        kind = self.dtype.kind
+        return np.iinfo(self.dtype).max if kind == "u" else {"f": np.nan, "i": -1, "b": False}[kind]
+
+    def with_shapes(self, shapes: Mapping[str, Shape]) -> "Field":
+        """With those of the quantities whose components are all here, in their order."""
+        places = {column: place for place, column in enumerate(self.columns if shapes else ())}
+        tensors = []
+        for name, shape in shapes.items():
+            start = places.get(name + "[0]" * len(shape))
+            if shape and start is not None and math.prod(shape) <= len(places):
+                tensor = Quantity(name, shape, start)
+                tensors += [tensor] * (self.columns[tensor.places] == components(name, shape))
+        return self._replace(tensors=tuple(sorted(tensors, key=lambda tensor: tensor.start)))
 
     def pick(self, places: list[int]) -> "Field":
         """With only the columns at these places."""
@@ -36,14 +92,39 @@ class Field(NamedTuple):
             named=columns != names.columns(self.name, len(places)),
             units=tuple(self.units[place] for place in places if self.units),
             picks=tuple(stored[place] for place in places),
-        )
+        ).with_shapes(self.shapes)
+
+    def flattened(self) -> "Field":
+        """With a column for each value of a row. A grid's axes become components."""
+        width = math.prod(self.shape)
+        if self.shape == (width,):
+            return self
+        if not self.grid or width > names.MOST_NAMED_COLUMNS:
+            return Field(self.name, self.dtype, (width,))
+        shapes = {quantity.name: quantity.shape + self.grid for quantity in self.quantities}
+        units = tuple(unit for unit in self.units for _ in range(math.prod(self.grid)))
+        flat = Field(self.name, self.dtype, (width,), expand(shapes, shapes), True, units)
+        return flat.with_shapes(shapes)
+
+
+@functools.lru_cache(256)
+def components(name: str, shape: Shape) -> tuple[str, ...]:
+    """The columns of a quantity, in C order."""
+    return tuple(name + "".join(f"[{i}]" for i in index) for index in np.ndindex(shape))
+
+
+def expand(quantities: Iterable[str], shapes: Mapping[str, Shape]) -> tuple[str, ...]:
+    columns: list[str] = []
+    for name in quantities:
+        columns += components(name, shapes[name]) if shapes.get(name) else [name]
+    return tuple(columns)
 
 
 def side_field(
-    side: str, dtype: DType, shape: tuple[int, ...], given: tuple[str, ...] = ()
+    side: str, dtype: DType, shape: Shape, given: tuple[str, ...] = (), *, gridded: bool = False
 ) -> Field:
-    """Inputs or outputs. A table has columns, whether or not their names are given."""
-    if len(shape) != 1 or shape[0] > _MOST_NAMES:
+    """Inputs or outputs. A table or a grid has columns, whether or not their names are given."""
+    if (len(shape) != 1 and not gridded) or shape[0] > _MOST_NAMES:
         return Field(side, dtype, shape)
     return Field(side, dtype, shape, given or names.columns(side, shape[0]), bool(given))
 

@@ -1,7 +1,7 @@
 """One object for each way of laying fields out as datasets."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,31 @@ from amsrecord._checks import Array
 from amsrecord._format import names
 from amsrecord._format.fields import Field
 from amsrecord._format.names import INPUTS, OUTPUTS, SIDES
+
+_WORTH_A_WRITE = 2**16  # bytes; shorter pieces are better copied together
+
+
+class Pieces:
+    """Rows whose columns lie in several arrays. Large ones are written without being joined."""
+
+    def __init__(self, segments: Sequence[Array]):
+        self._segments = segments
+        self.nbytes = sum(segment.nbytes for segment in segments)
+
+    def __len__(self) -> int:
+        return len(self._segments[0])
+
+    def __array__(self, *_: object, **__: object) -> Array:
+        return np.concatenate(self._segments, 1)
+
+    def __iter__(self) -> Iterator[Array]:
+        """In the order of the file's bytes."""
+        if self.nbytes < _WORTH_A_WRITE * len(self) * len(self._segments):
+            return iter([np.asarray(self)])
+        return (segment[row] for row in range(len(self)) for segment in self._segments)
+
+
+Block = Array | Pieces  # rows of one dataset
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,29 +45,35 @@ class Layout:
     paths: Mapping[str, str]  # of the fields that are not stored under their own names
     is_ams: bool = False  # its fields are inputs and outputs, with a predicate and weights
     flat: bool = False  # a row of a side has one axis
+    appendable: bool = False  # by AMS, and so by a Recorder
     by_column = False
 
     def __reduce__(self) -> str:
         return self.name.upper()  # a copy is the module's own object, so that `is` works
 
     def find(self, members: Collection[str]) -> dict[str, tuple[str, ...]]:
-        """The datasets of each side, if a root with these members has this layout."""
-        found: dict[str, tuple[str, ...]] = {side: (self.paths[side],) for side in SIDES}
-        return found if all(paths[0] in members for paths in found.values()) else {}
+        """The datasets of each side that a root with these members has in this layout."""
+        return {side: (self.paths[side],) for side in SIDES if self.paths[side] in members}
 
     def datasets(self, field: Field) -> tuple[str, ...]:
+        if field.is_extra and self.is_ams:
+            return (f"{names.EXTRAS}/{field.name}",)
         return (self.paths.get(field.name, field.name),)
 
     def parts(self, field: Field) -> list[Field]:
         """A field's datasets, described. AMS's C++ appends zeros to HDF5's booleans."""
-        dtype = np.dtype(np.uint8) if field.dtype == bool else field.dtype
-        shape = () if self.by_column else field.shape
+        dtype = np.dtype(np.uint8) if self._as_bytes(field) else field.dtype
+        shape = () if self.by_column and field.name in SIDES else field.shape
         return [Field(name, dtype, shape) for name in self.datasets(field)]
 
-    def split(self, field: Field, rows: Any) -> Iterable[tuple[str, Array]]:
-        """Rows first, or a list of columns, as the rows of each dataset."""
-        block = rows if isinstance(rows, np.ndarray) else np.stack(rows, 1)
-        return [(self.datasets(field)[0], block.view(np.uint8) if block.dtype == bool else block)]
+    def split(self, field: Field, rows: Any) -> Iterable[tuple[str, Block]]:
+        """Rows first, or a list of segments, as the rows of each dataset."""
+        if not isinstance(rows, np.ndarray):
+            rows = rows[0] if len(rows) == 1 else Pieces(rows)
+        return [(self.datasets(field)[0], rows.view(np.uint8) if self._as_bytes(field) else rows)]
+
+    def _as_bytes(self, field: Field) -> bool:
+        return field.dtype.kind == "b" and not (field.is_extra and self.is_ams)
 
 
 class _Columns(Layout):
@@ -52,22 +83,26 @@ class _Columns(Layout):
 
     def find(self, members: Collection[str]) -> dict[str, tuple[str, ...]]:
         found = {side: names.columns(side, names.count_columns(side, members)) for side in SIDES}
-        return found if any(found.values()) else {}
+        return {side: paths for side, paths in found.items() if paths}
 
     def datasets(self, field: Field) -> tuple[str, ...]:
-        return names.columns(field.name, field.shape[0]) if field.shape else super().datasets(field)
+        is_side = field.name in SIDES
+        return names.columns(field.name, field.shape[0]) if is_side else super().datasets(field)
 
-    def split(self, field: Field, rows: Any) -> Iterable[tuple[str, Array]]:
-        if not field.shape:
+    def split(self, field: Field, rows: Any) -> Iterable[tuple[str, Block]]:
+        if field.name not in SIDES:
             return super().split(field, rows)
-        return zip(self.datasets(field), rows.T if isinstance(rows, np.ndarray) else rows)
+        columns = rows.T if isinstance(rows, np.ndarray) else (c for s in rows for c in s.T)
+        return zip(self.datasets(field), columns)
 
 
 _OURS = {names.WEIGHT: names.WEIGHTS}
 
-COLUMNS = _Columns("columns", _OURS, is_ams=True, flat=True)
+COLUMNS = _Columns("columns", _OURS, is_ams=True, flat=True, appendable=True)
 PACKED = Layout("packed", {INPUTS: "inputs", OUTPUTS: "outputs", **_OURS}, is_ams=True, flat=True)
-TENSORS = Layout("tensors", {INPUTS: "input_data", OUTPUTS: "output_data", **_OURS}, is_ams=True)
+TENSORS = Layout(
+    "tensors", {INPUTS: "input_data", OUTPUTS: "output_data", **_OURS}, is_ams=True, appendable=True
+)
 CAFFE = Layout("caffe", {INPUTS: "data", OUTPUTS: "label"})  # which is read back as PLAIN
 PLAIN = Layout("plain", {})  # any datasets that share their rows
 EMPTY = Layout("empty", {})

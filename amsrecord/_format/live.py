@@ -124,11 +124,11 @@ def _problem(then: Snapshot, raw: RawFile, stamp: Stamp) -> str | None:
 def _anchor(survey: Survey, rows: int) -> int | None:
     """By this a file without an identity is known."""
     schema, source, checksum = survey.snapshot.schema, survey.source, 0
-    if not schema.layout.by_column or not rows:
+    if not schema.layout.appendable or not rows:
         return None
-    inputs, outputs = (schema.layout.datasets(schema.fields[side]) for side in names.SIDES)
+    sides = [schema.layout.datasets(side) for side in schema.sides]
     try:
-        for header in map(survey.headers.get, (inputs[0], outputs[-1])):
+        for header in map(survey.headers.get, (sides[0][0], sides[-1][-1])):
             if header is None or not header.chunk_rows:
                 return None
             for start in {0, (rows - 1) // header.chunk_rows * header.chunk_rows}:

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
+from amsrecord._checks import Array
+
 Ranges = list[tuple[int, int]]
 
 
@@ -19,3 +23,12 @@ def without(ranges: Iterable[tuple[int, int]], stop: int) -> Ranges:
     """The other rows before `stop`."""
     edges = [0, *(min(edge, stop) for pair in merge(ranges) for edge in pair), stop]
     return [(low, high) for low, high in zip(edges[::2], edges[1::2]) if low < high]
+
+
+def where(mask: Array, first_row: int = 0) -> Ranges:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)) + first_row
+    return list(zip(edges[::2].tolist(), edges[1::2].tolist()))
+
+
+def holds(ranges: Ranges, rows: Array) -> Array:
+    return np.asarray(np.searchsorted(np.ravel(ranges), rows, "right") % 2 == 1)

@@ -1,22 +1,20 @@
-"""What a file says about its rows, and how that is written into a group."""
+"""What a file says about its rows, and the datasets that they need."""
 
 import dataclasses
-import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import h5py
-import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._format.fields import STEP_FIELDS, Field
+from amsrecord._format.fields import STEP_FIELDS, Field, Shape
 from amsrecord._format.layouts import EMPTY, Layout
-from amsrecord._hdf5.values import storable
 
 COMPRESSIONS = (None, "gzip")  # with any other filter, AMS's C++ writer loses rows
+_CHUNK_BYTES, _COMPRESSED_CHUNK_BYTES = 2**21, 2**19  # where a row has several values
 
-# Rows first, or else a list of columns.
+# By field, rows first. A side can also be a list of segments, each (rows, columns, *grid).
 Values = Mapping[str, Array | Sequence[Array]]
 
 
@@ -43,6 +41,24 @@ class Schema:
     fields: Mapping[str, Field] = dataclasses.field(default_factory=dict)
     domain_name: str | None = None
     stepped: bool = False
+    run: str | None = None
+
+    @property
+    def sides(self) -> list[Field]:
+        return [self.fields[side] for side in names.SIDES if side in self.fields]
+
+    @property
+    def extras(self) -> list[Field]:
+        return [field for field in self.fields.values() if field.is_extra]
+
+    @property
+    def grid(self) -> Shape:
+        return next((side.grid for side in self.sides), ())
+
+    @property
+    def version(self) -> int:
+        """Version 1's code would lose extras, and would not know states without outputs."""
+        return 2 if self.layout.is_ams and (self.extras or len(self.sides) == 1) else 1
 
     @property
     def units(self) -> dict[str, str]:
@@ -54,14 +70,14 @@ class Schema:
         """The datasets of a new file, in the order in which they must be linked."""
         # Long chunks write fast, but a file holds at least one of each column. And a compressed
         # chunk is rewritten by every commit until it is full, and read whole.
-        row_bytes = sum(field.row_bytes for field in self.fields.values() if field.shape)
+        row_bytes = sum(side.row_bytes for side in self.sides) if self.layout.by_column else 0
         column_rows = 4096 if compression else 16384
         while column_rows > 1024 and column_rows * row_bytes > 2 * 2**20:
             column_rows //= 2
-        arrays = {}
+        arrays, size = {}, _COMPRESSED_CHUNK_BYTES if compression else _CHUNK_BYTES
         for field in self.fields.values():
             for part in self.layout.parts(field):
-                rows = min(2**19 // max(1, part.row_bytes), 4096) if part.shape else column_rows
+                rows = min(size // max(1, part.row_bytes), column_rows)
                 arrays[part.name] = StoredArray(part, chunk_rows or max(1, rows), compression)
         return {**arrays, **STEP_ARRAYS} if self.stepped else arrays
 
@@ -81,24 +97,3 @@ def create_array(file: h5py.File, array: StoredArray, fill: Any = None) -> h5py.
         track_times=False,
         track_order=False,
     )
-
-
-def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> None:
-    """Write the domain, names, units and `attrs`, and mark the file as ours."""
-    if schema.domain_name is not None and names.DOMAIN not in root:
-        codes = np.frombuffer(schema.domain_name.encode("ascii"), np.int8)
-        root.create_dataset(names.DOMAIN, data=codes, track_times=False, track_order=False)
-    attributes = dict(attrs)
-    if names.VERSION not in root.attrs:
-        attributes[names.VERSION] = np.int32(names.FORMAT_VERSION)
-        attributes[names.FILE_ID] = new_identity()
-    for side in (side for side in names.SIDES if side in schema.fields):
-        field = schema.fields[side]
-        texts = {names.NAMES[side]: field.columns * field.named, names.UNITS[side]: field.units}
-        attributes.update({key: storable(text, key) for key, text in texts.items() if text})
-    for key, value in attributes.items():
-        root.attrs[key] = value
-
-
-def new_identity() -> np.bytes_:
-    return np.bytes_(uuid.uuid4().hex)

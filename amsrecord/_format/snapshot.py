@@ -46,6 +46,7 @@ class Snapshot:
     last_rollback: int = 0  # the last entry of the log
     torn: bool = False  # uneven, but only because a commit of ours was cut short
     ragged: bool = False  # uneven for another reason
+    missing: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # rows, by extra
     # Only `take_snapshot` looks for the rest.
     unwritten: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # by dataset
     doubtful: Mapping[str, int] = dataclasses.field(default_factory=dict)  # leading zeros
@@ -60,13 +61,17 @@ class Snapshot:
         """Of the datasets that must hold a value for every row."""
         layout, fields = self.schema.layout, self.schema.fields.values()
         paths = (path for field in fields for path in layout.datasets(field))
-        return {path: self.length(path) for path in paths if path != names.WEIGHTS}
+        return {path: self.length(path) for path in paths if not names.is_companion(path)}
 
     def describe_lengths(self) -> str:
         groups: dict[int, list[str]] = {}
         for name, length in self.lengths.items():
             groups.setdefault(length, []).append(name)
         return "; ".join(f"{size} rows in {listing(group, 4)}" for size, group in groups.items())
+
+    def lacking(self, extra: str) -> Ranges:
+        """The rows that have no value of an extra."""
+        return self.missing.get(extra, [(0, self.rows)] if self.rows else [])
 
     @property
     def has_steps(self) -> bool:

@@ -1,15 +1,15 @@
 """One look at a file's metadata, which gives its snapshot."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from amsrecord._checks import listing
 from amsrecord._format import fields, names
-from amsrecord._format.fields import STEP_FIELDS, Field, side_field
+from amsrecord._format.fields import STEP_FIELDS, Field
+from amsrecord._format.labels import Labels
 from amsrecord._format.layouts import AMS_LAYOUTS, AUXILIARY, EMPTY, PLAIN, Layout
 from amsrecord._format.schema import Schema, StoredArray
 from amsrecord._format.snapshot import Snapshot, Stamp
@@ -18,8 +18,6 @@ from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.structures import ByteSource, Header, Unsupported, read_header, read_superblock
 from amsrecord._io.rawfile import RawFile
 from amsrecord.errors import DataError, UnknownFieldError
-
-_LONGEST_DOMAIN = 2**16
 
 _Datasets = dict[str, tuple[str, ...]]  # of each field
 
@@ -40,11 +38,13 @@ class Survey:
         self.file, self.source, self._path = file, source or raw, raw.path
         self.headers: dict[str, Header] = {}
         self.obstacles: list[Unsupported] = []  # why some datasets have no header above
-        self._root = file["/"]
-        self.keys = set(self._root.attrs)
-        self._check_version()
-        self._members = access.members(self._root)
-        self._addresses = {**self._members, **self._own_members()}
+        self.labels = Labels(file, raw.path)
+        self._is_newer = (self.labels.version or 0) > 1
+        self._members = access.members(file["/"])
+        own = self._own_members(names.GROUP, self._members)
+        extras = self._own_members(names.EXTRAS, own) if self._is_newer else {}
+        self._extras = {path.rpartition("/")[2]: path for path in sorted(extras)}
+        self._addresses = {**self._members, **own, **extras}
         self._arrays: dict[str, StoredArray] = {}
         self._lengths: dict[str, int] = {}
         try:
@@ -56,74 +56,72 @@ class Survey:
 
     def _snapshot(self, stamp: Stamp, layout: Layout, found: _Datasets) -> Snapshot:
         # The order matters while a writer is at work. A rollback that ends after the log is read
-        # here will show in it later. And steps and weights, read last, cover the rows seen before.
+        # here will show in it later. And the companions, read last, cover the rows seen before.
         logged = self._describe(names.ROLLBACKS) if names.ROLLBACKS in self._addresses else 0
         last_rollback = 0
         if logged:
             with access.passing_over_damage(self._path):  # which is no reason to refuse the rows
                 last_rollback = int(self.file[names.ROLLBACKS][logged - 1])
         lengths = {self._describe(path) for paths in found.values() for path in paths}
-        for name in (names.STEPS, names.WEIGHTS):
+        for name in (names.STEPS, names.WEIGHTS, *self._extras.values()):
             if name in self._addresses:
                 self._describe(name)
         if names.PREDICATE in self._members.keys() - self._arrays and self._ams_layouts():
             self._describe(names.PREDICATE)  # naming the datasets must not hide it
         rows, note = min(lengths, default=0), len(lengths) > 1 and read_trailer(self.source)
         torn = bool(note and lengths == {note.low, note.high})
-        stored_id = self.attribute(names.FILE_ID)
-        file_id = stored_id if isinstance(stored_id, str) else None
-        # In other programs' files, our keys may mean anything.
-        rank = self.attribute(names.RANK) if names.VERSION in self.keys else None
-        if type(rank) is not int:
-            rank = None if file_id else names.parse_file_name(self._path.name)[1]
-        stepped = names.STEPS in self._arrays
+        ragged = len(lengths) > 1 and not torn
+        stored = {name: self._lengths[path] for name, path in self._extras.items()}
+        file_id, rank = self.labels.own(names.FILE_ID, str), self.labels.own(names.RANK, int)
+        if rank is None and file_id is None:
+            rank = names.parse_file_name(self._path.name)[1]
+        domain = self.labels.domain() if names.DOMAIN in self._members else None
+        stepped, run = names.STEPS in self._arrays, self.labels.own(names.RUN, str)
         return Snapshot(
             self._path,
             stamp,
-            Schema(layout, self._fields(layout, found), self._domain(), stepped),
+            Schema(layout, self._fields(layout, found), domain, stepped, run),
             self._arrays,
             rows,
             {name: length for name, length in self._lengths.items() if length != rows},
             file_id,
             rank,
             last_rollback,
-            torn,
-            ragged=len(lengths) > 1 and not torn,
+            torn or (not ragged and max(stored.values(), default=0) > rows),
+            ragged,
+            {name: self.labels.missing(name, length, rows) for name, length in stored.items()},
         )
 
-    def attribute(self, key: str) -> Any:
-        if key not in self.keys:
-            return None
-        return values.read_attribute(self._root, key, f"{self._path}: attribute {key!r}")
-
-    def _check_version(self) -> None:
-        version = self.attribute(names.VERSION)
-        if version is not None and not (type(version) is int and version == names.FORMAT_VERSION):
-            raise DataError(
-                f"{self._path} has amsrecord format version {version}, and this release reads "
-                f"up to version {names.FORMAT_VERSION}: upgrade amsrecord"
-            )
-
-    def _own_members(self) -> dict[str, int | None]:
-        if names.GROUP not in self._members:
+    def _own_members(self, path: str, parent: Mapping[str, int | None]) -> dict[str, int | None]:
+        if path not in parent:
             return {}
-        group = access.lookup(self.file, names.GROUP, self._path)
+        group = access.lookup(self.file, path, self._path)
         if not isinstance(group, h5py.Group):
-            raise DataError(f"{self._path}: {names.GROUP!r} should be a group; rename it")
-        return {f"{names.GROUP}/{name}": at for name, at in access.members(group).items()}
+            raise DataError(f"{self._path}: {path!r} should be a group; rename it")
+        return {f"{path}/{name}": address for name, address in access.members(group).items()}
 
     def _ams_layouts(self) -> dict[Layout, _Datasets]:
-        return {layout: found for layout in AMS_LAYOUTS if (found := layout.find(self._members))}
+        """Before version 2, one array with the name of a side's is no layout."""
+        found = {layout: layout.find(self._members) for layout in AMS_LAYOUTS}
+        needed = {names.INPUTS} if self._is_newer else set(names.SIDES)
+        return {
+            layout: sides
+            for layout, sides in found.items()
+            if needed <= sides.keys() or (layout.by_column and sides)
+        }
 
     def _layout(self, wanted: Sequence[str] | None) -> tuple[Layout, _Datasets]:
         layouts = self._ams_layouts()
-        if layouts and set(wanted or ()) <= {*names.SIDES, names.PREDICATE, names.WEIGHT}:
-            (layout, found), *others = layouts.items()
-            for other, datasets in others:
+        others = [name for name in wanted or () if name not in names.FIELDS]
+        # Any other name may be an extra, of this file or of one that is read with it.
+        by_path = [name for name in others if "/" in name or name in self._members]
+        if layouts and set(by_path) <= self._extras.keys():
+            (layout, found), *rivals = layouts.items()
+            for rival, datasets in rivals:
                 if all(self._is_field(paths[0]) for paths in datasets.values()):
-                    raise self._two_layouts({layout: found, other: datasets})
-            for side in names.SIDES:
-                for name in found[side] or names.columns(side, 1):
+                    raise self._two_layouts({layout: found, rival: datasets})
+            for side in {names.INPUTS, *found} if self._is_newer else names.SIDES:
+                for name in found.get(side) or names.columns(side, 1):
                     if name not in self._members:
                         raise DataError(
                             f"{self._path} lacks the column {name!r}; it holds "
@@ -134,10 +132,7 @@ class Survey:
             return layout, found
         unknown = [name for name in wanted or () if "/" not in name and name not in self._members]
         if unknown and layouts:
-            raise UnknownFieldError(
-                f"{self._path} has no field {listing(unknown)}. Its fields are 'inputs' and "
-                "'outputs'; pick columns by name with select(columns=...)"
-            )
+            raise unknown_fields(self._path, unknown, names.SIDES)
         if not self._members.keys() - {names.DOMAIN, names.GROUP}:
             return AUXILIARY if names.GROUP in self._members else EMPTY, {}
         if not (wanted := wanted or [name for name in self._members if self._is_field(name)]):
@@ -205,44 +200,21 @@ class Survey:
             is_column = layout.by_column or name == names.PREDICATE
             for part in parts:
                 self._require(part.name, not (part.dtype.hasobject or (is_column and part.shape)))
-            described[name] = self._side(name, parts) if name in names.SIDES else fields.PREDICATE
+            described[name] = fields.PREDICATE
+            if name in names.SIDES:
+                dtype = np.result_type(*{part.dtype for part in parts})
+                described[name] = self.labels.side(name, dtype, parts[0].shape or (len(parts),))
         if names.WEIGHTS in self._arrays:
             described[names.WEIGHT] = fields.WEIGHT
+        for name, path in self._extras.items():
+            field = self._arrays[path].field
+            self._require(path, not field.dtype.hasobject and name not in names.FIELDS)
+            described[name] = field._replace(name=name, is_extra=True)
         return described
 
-    def _side(self, side: str, parts: list[Field]) -> Field:
-        shape = parts[0].shape or (len(parts),)
-        field = side_field(side, np.result_type(*{part.dtype for part in parts}), shape)
-        given = self._texts(names.NAMES[side], math.prod(shape))
-        units = self._texts(names.UNITS[side], math.prod(shape))
-        # AMS adds columns when it resumes a file with more of them.
-        if given and field.columns:
-            field = field._replace(columns=given + field.columns[len(given) :], named=True)
-        if any(units) and field.columns:
-            field = field._replace(units=units + ("",) * (shape[0] - len(units)))
-        return field
 
-    def _texts(self, key: str, width: int) -> tuple[str, ...]:
-        if key not in self.keys or names.VERSION not in self.keys:
-            return ()
-        texts = tuple(np.asarray(self.attribute(key), object).reshape(-1))
-        if len(texts) > width or not all(isinstance(text, str) for text in texts):
-            raise DataError(
-                f"{self._path}: attribute {key!r} should hold {width} texts, one for each "
-                f"column, not {listing(texts)}. Correct or delete it with h5py"
-            )
-        return texts
-
-    def _domain(self) -> str | None:
-        if names.DOMAIN not in self._members:
-            return None
-        what = f"{self._path}: {names.DOMAIN!r}"
-        dataset = access.lookup_dataset(self.file, names.DOMAIN, self._path)
-        dtype = values.plain_type(dataset.id.get_type(), what)
-        if dataset.size is not None and dataset.nbytes <= _LONGEST_DOMAIN:
-            stored = values.to_plain(dataset[()], dtype, what)
-            if dtype == values.TEXT and stored.size == 1:
-                return str(stored.item())
-            if dtype.kind in "iu" and stored.ndim == 1:
-                return stored.astype(np.uint8).tobytes().rstrip(b"\0").decode("utf-8", "replace")
-        raise DataError(f"{what} should hold a short name as ASCII codes")
+def unknown_fields(path: Path, unknown: list[str], known: Iterable[str]) -> UnknownFieldError:
+    return UnknownFieldError(
+        f"{path} has no field {listing(unknown)}. Its fields are {listing(known)}; "
+        "pick columns by name with select(columns=...)"
+    )

@@ -83,13 +83,13 @@ def late_columns(survey: Survey) -> tuple[dict[str, int], dict[str, int]]:
     schema, rows, headers = survey.snapshot.schema, survey.snapshot.rows, survey.headers
     if not schema.layout.by_column or not rows:
         return {}, {}
-    sides = [schema.layout.datasets(schema.fields[side]) for side in names.SIDES]
-    columns = [*sides[0], *sides[1]]
-    marked = (name for name in columns if names.UNWRITTEN + name in survey.keys)
-    certain = {name: int(survey.attribute(names.UNWRITTEN + name)) for name in marked}
+    sides = [schema.layout.datasets(side) for side in schema.sides]
+    columns = [name for side in sides for name in side]
+    marked = (name for name in columns if names.UNWRITTEN + name in survey.labels.keys)
+    certain = {name: int(survey.labels.attribute(names.UNWRITTEN + name)) for name in marked}
     if not all(name in headers and headers[name].chunk_rows for name in columns):
         return certain, {}
-    first, second = (headers[side[0]] for side in sides)
+    first, second = headers[sides[0][0]], headers[sides[-1][0]]
     late = {name: headers[name] for name in columns if headers[name].address > first.root}
     if not late or second.address > first.root:
         return certain, {}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from amsrecord._checks import listing
 from amsrecord._hdf5.structures import SIGNATURE, Unsupported
@@ -144,6 +145,8 @@ def lookup_dataset(file: h5py.File, name: str, path: Path) -> h5py.Dataset:
 
 
 def append_rows(file: h5py.File, blocks: Mapping[str, Any]) -> None:
-    for dataset, rows in ((file[name], rows) for name, rows in blocks.items()):
-        dataset.resize(len(dataset) + len(rows), axis=0)
-        dataset[len(dataset) - len(rows) :] = rows
+    for name, rows in blocks.items():
+        dataset = file[name]
+        start = len(dataset)
+        dataset.resize(start + len(rows), axis=0)
+        dataset[start:] = np.asarray(rows).reshape(len(rows), *dataset.shape[1:])

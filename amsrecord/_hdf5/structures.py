@@ -95,10 +95,14 @@ def _datatype_messages() -> dict[bytes, DType]:
         for kind, signed in (("u", 0), ("i", 8)):
             body = struct.pack("<BB2xIHH4x", 0x10, signed, size, 0, 8 * size)
             known[body] = np.dtype(f"<{kind}{size}")
-    for size, exponent, mantissa in ((4, 8, 23), (8, 11, 52)):
+    for size, exponent, mantissa in ((2, 5, 10), (4, 8, 23), (8, 11, 52)):
         start = struct.pack("<BBBxIHH", 0x11, 0x20, 8 * size - 1, size, 0, 8 * size)
         rest = struct.pack("<4BI4x", mantissa, exponent, 0, mantissa, 2 ** (exponent - 1) - 1)
         known[start + rest] = np.dtype(f"<f{size}")
+    # h5py's booleans: an enumeration of two members, on int8.
+    base = struct.pack("<BB2xIHH", 0x10, 8, 1, 0, 8)
+    members = struct.pack("<8s8s2B2x", b"FALSE", b"TRUE", 0, 1)
+    known[struct.pack("<BHxI", 0x18, 2, 1) + base + members] = np.dtype(bool)
     return known
 
 

@@ -96,6 +96,18 @@ class RawFile:
         except OSError as error:
             raise file_error(error, "read", self.path) from None
 
+    def read_into(self, address: int, target: Any) -> int:
+        """Fill a contiguous array of bytes, without a copy. Returns how many the file had."""
+        done = 0
+        try:
+            while done < len(target) and (
+                count := os.preadv(self.fd, [target[done:]], address + done)
+            ):
+                done += count
+        except OSError as error:
+            raise file_error(error, "read", self.path) from None
+        return done
+
     def next_data(self, address: int) -> int:
         """Skips a hole, where the system can tell."""
         try:

@@ -1,5 +1,6 @@
 """Is a recording sound, and is it fit to train on?"""
 
+import shlex
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ from amsrecord._maintain.scan import Scan
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.catalog import common_schema
 from amsrecord._read.reader import step_range
-from amsrecord._read.sources import Source
+from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
 from amsrecord.errors import DataError, Error, is_damage
 
@@ -29,7 +30,7 @@ def check(source: Source, *, progress: Progress | None = None) -> Report:
     scans: dict[Hashable, tuple[Scan, str]] = {}
     last_steps: dict[Path, int] = {}
     files = 0
-    for path, found in inventory(source, progress, thorough=True):
+    for path, found in inventory(Sources(source), progress, thorough=True):
         files += 1
         try:
             if isinstance(found, Error):
@@ -100,6 +101,11 @@ def structure_findings(found: Snapshot) -> Iterator[Finding]:
     if found.unwritten:
         advice = "Write the file again with the program that made it." if plain else _REPAIR
         yield finding("never_written", "error", unwritten.describe(found.unwritten), advice)
+    for name, ranges in found.missing.items():
+        if count := sum(stop - start for start, stop in ranges):
+            text = f"{count:,} rows, the first at row {ranges[0][0]}, lack the extra {name!r}"
+            advice = "Another program or an earlier run wrote them. Reading them gives a warning."
+            yield finding("missing_extras", "note", text, advice)
     for name, count in found.doubtful.items():
         text = f"{name!r} starts with {count:,} zeros, and was stored later than other columns"
         advice = (
@@ -116,6 +122,16 @@ def _across_files(
     except DataError as error:
         advice = "They cannot be one Dataset: move each kind to a directory of its own."
         yield Finding(kind="mismatch", severity="error", message=f"{about}: {error}", advice=advice)
+    runs: dict[Path, list[Snapshot]] = {}
+    for file in files:
+        runs.setdefault(file.path.parent, []).append(file)
+    for folder, run in runs.items():
+        yield from _within_run(f"{about} in {folder}" if len(runs) > 1 else about, run, last_steps)
+
+
+def _within_run(
+    about: str, files: list[Snapshot], last_steps: dict[Path, int]
+) -> Iterator[Finding]:
     ranks = {file.rank for file in files if file.rank is not None}
     # A far larger number in a file's name is a date or a job, not a rank.
     if ranks and len(ranks) <= max(ranks) < 2**20:
@@ -135,5 +151,5 @@ def _across_files(
             message=f"{about}: the ranks stop at different steps, from {first} ({early}) "
             f"to {last} ({late})",
             advice="That is normal after a kill, or with sampling. To even them, run "
-            f"`amsrecord rollback --step {first + 1}`.",
+            f"`amsrecord rollback {shlex.quote(str(files[0].path.parent))} --step {first + 1}`.",
         )

@@ -5,7 +5,6 @@ import dataclasses
 import errno
 import math
 import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -13,15 +12,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from amsrecord import _checks
-from amsrecord._checks import listing
-from amsrecord._format import names, steps
-from amsrecord._format.fields import PREDICATE, WEIGHT, Field
+from amsrecord._checks import Array, listing
+from amsrecord._format import names
+from amsrecord._format.fields import WEIGHT
 from amsrecord._format.layouts import AMS_LAYOUTS, CAFFE, Layout
+from amsrecord._format.ranges import holds
 from amsrecord._format.schema import COMPRESSIONS
-from amsrecord._hdf5.values import cast
-from amsrecord._io.drafts import clear_drafts, drafting, lock_if_present, make_directory
-from amsrecord._io.rawfile import reporting
+from amsrecord._io.drafts import clear_drafts, lock_if_present, make_directory
+from amsrecord._maintain.targets import Blocks, Target, write_hdf5, write_parquet
 from amsrecord._read import export
+from amsrecord._read.attributes import common_attributes
 from amsrecord._read.dataset import (
     Dataset,
     describe,
@@ -30,12 +30,9 @@ from amsrecord._read.dataset import (
     sources_of,
     with_weights,
 )
-from amsrecord._read.export import Description, Loaded
-from amsrecord._read.table import Progress, Table
+from amsrecord._read.export import Loaded
+from amsrecord._read.table import Batch, Progress, Table
 from amsrecord._record.sampling.samplers import Sampler, Sampling, check_sampler
-from amsrecord._store.engine import Additions
-from amsrecord._store.rankfile import Commit
-from amsrecord._store.wholefiles import write_new
 from amsrecord.errors import ArgumentError, DataError, ExistingFileError, warn
 
 # Parquet is no layout of HDF5.
@@ -73,19 +70,24 @@ def convert(
     sampling = Sampling(sampler, ranks) if (sampler := check_sampler(sample)) else None
     if sampling:
         fields[names.WEIGHT] = WEIGHT
-    schema, all_ranks = describe(data)
-    about = Description(dataclasses.replace(schema, fields=fields), all_ranks)
+    about = describe(data)
+    about = about._replace(schema=dataclasses.replace(about.schema, fields=fields))
     nothing = DataError(f"there are no rows to write to {target}: select more")
     rows = 0
 
-    def blocks() -> Iterator[Loaded]:
+    def blocks() -> Blocks:
         nonlocal rows
         for start, stop in source.blocks(progress):
-            block = Loaded(source.read(start, stop), *export.origins(source, start, stop))
-            block = _thinned(block, sampling) if sampling else block
-            rows += len(block.steps)
-            if len(block.steps):
-                yield block
+            view, places, steps = source.origins(start, stop)
+            batch = source.read(start, stop)
+            if sampling:
+                kept, batch = _thinned(batch, sampling, gridded=bool(about.schema.grid))
+                places, steps = places[kept], steps[kept]
+            gaps = {extra.name: view.snapshot.lacking(extra.name) for extra in about.schema.extras}
+            lacking = {name: holds(ranges, places) for name, ranges in gaps.items() if ranges}
+            rows += len(steps)
+            if len(steps):
+                yield Loaded(batch, *export.origins(view, steps)), lacking
         if not rows:
             raise nothing
 
@@ -94,27 +96,38 @@ def convert(
     make_directory(target.parent, sync=False)
     clear_drafts([target])
     with (lock_if_present(target) if exists else None) or contextlib.nullcontext():
+        attrs, left_out = common_attributes(view.snapshot for view in table.views)
+        plan = Target(target, exists, compression, about, attrs)
         if chosen:
-            _write_hdf5(target, chosen, about, blocks(), compression, exists)
+            states_alone = all(len(view.snapshot.schema.sides) == 1 for view in table.views)
+            write_hdf5(
+                plan, chosen, blocks(), states_alone=states_alone and about.schema.layout.is_ams
+            )
         else:
-            _write_parquet(target, about, blocks(), compression, exists)
+            write_parquet(plan, blocks())
+    if left_out:
+        warn(
+            f"{target} lacks the attributes {listing(left_out)}: the files differ in them, "
+            "or they are not numbers or text"
+        )
+    if chosen and len(about.runs) > 1:
+        warn(f"{target} merges {len(about.runs):,} runs, and no longer tells them apart")
     if chosen is CAFFE and any(rows * math.prod(field.shape) >= 2**31 for field in fields.values()):
         warn(f"{target} has more than 2^31 values in a dataset, which Caffe cannot load")
     return rows
 
 
-def _thinned(block: Loaded, sampling: Sampling) -> Loaded:
+def _thinned(batch: Batch, sampling: Sampling, *, gridded: bool) -> tuple[Array, Batch]:
     """Weights multiply, so a sample of a sample still stands for the whole run."""
-    batch = block.batch
-    inputs = batch.get(
-        names.INPUTS, batch.get(CAFFE.paths[names.INPUTS], next(iter(batch.values())))
+    first = next(
+        name for name in (names.INPUTS, CAFFE.paths[names.INPUTS], *batch) if name in batch
     )
-    if inputs.dtype.hasobject:
+    if batch[first].dtype.hasobject:
         raise ArgumentError("sampling looks at the first field, which must not be text")
-    kept, weights = sampling.draw(inputs.reshape(len(inputs), -1).T)
+    kept, weights = sampling.draw(sampling.features(batch[first], gridded=gridded))
     batch = {name: values[kept] for name, values in batch.items()}
     batch[names.WEIGHT] = weights * np.ravel(batch.get(names.WEIGHT, 1))
-    return Loaded(batch, block.steps[kept], block.ranks[kept])
+    return kept, batch
 
 
 def _check_target(target: Path, data: Dataset, layout: Layout | None, overwrite: bool) -> bool:
@@ -130,73 +143,7 @@ def _check_target(target: Path, data: Dataset, layout: Layout | None, overwrite:
         message = "the file exists (pass overwrite=True, or --overwrite, to replace it)"
         raise ExistingFileError(errno.EEXIST, message, str(target))
     if layout and any(path.resolve() == target.parent.resolve() for path in named):
-        warn(f"{target} lies beside its sources, so opening that directory gives the rows twice")
+        beside = any(file.parent.resolve() == target.parent.resolve() for file in files)
+        outcome = "gives the rows twice" if beside else "gives only this file, and not the runs"
+        warn(f"{target} lies beside its sources, so opening that directory {outcome}")
     return exists
-
-
-def _write_parquet(
-    path: Path, about: Description, blocks: Iterable[Loaded], compression: str | None, replace: bool
-) -> None:
-    parquet = _checks.extra("pyarrow.parquet", "arrow")
-    schema = export.arrow_table(about, export.load(Table([], about.schema.fields))).schema
-    with (
-        drafting(path, replace=replace) as draft,
-        reporting("write", path),
-        open(draft.fd, "wb", closefd=False) as sink,
-        parquet.ParquetWriter(sink, schema, compression=compression or "none") as writer,
-    ):
-        for block in blocks:
-            writer.write_table(export.arrow_table(about, block))
-
-
-def _write_hdf5(
-    path: Path,
-    layout: Layout,
-    about: Description,
-    blocks: Iterable[Loaded],
-    compression: str | None,
-    replace: bool,
-) -> None:
-    targets = _targets(layout, dict(about.schema.fields))
-    fields = {field.name: field for field in targets.values()}
-    schema = dataclasses.replace(about.schema, layout=layout, fields=fields)
-    rank, *others = about.ranks
-    attrs = {} if others or rank is None else {names.RANK: np.int64(rank)}
-
-    def commits() -> Iterator[Commit]:
-        rows = 0
-        for batch, row_steps, _ in blocks:
-            values = {
-                field.name: cast(batch[source].reshape(-1, *field.shape), field.dtype, repr(source))
-                for source, field in targets.items()
-            }
-            entries = steps.entries_of(row_steps, rows) if schema.stepped else None
-            yield Commit(len(row_steps), values, entries)
-            rows += len(row_steps)
-
-    write_new(path, Additions(schema, schema.arrays(None, compression), attrs), commits(), replace)
-
-
-def _targets(layout: Layout, fields: dict[str, Field]) -> dict[str, Field]:
-    """What each field of the data becomes."""
-    if text := [name for name, field in fields.items() if field.dtype.hasobject]:
-        raise ArgumentError(f"the {layout.name} layout cannot hold the text in {listing(text)}")
-    if not layout.is_ams:
-        return fields
-    sources = {side: side if side in fields else CAFFE.paths[side] for side in names.SIDES}
-    own = {field.name: field for field in (PREDICATE, WEIGHT) if field.name in fields}
-    if fields.keys() - own.keys() != set(sources.values()):
-        raise ArgumentError(
-            f"the {layout.name} layout needs inputs and outputs (or Caffe's data and label) and "
-            f"nothing else, but the data has {listing(fields)}: select the columns of both"
-        )
-    width = sum(math.prod(fields[source].shape) for source in sources.values())
-    if layout.by_column and width > names.MOST_COLUMNS:
-        raise ArgumentError(f"{width:,} columns are too many: use the packed layout")
-    dtype = np.result_type(np.float32, *(fields[source].dtype for source in sources.values()))
-    targets = {}
-    for side, source in sources.items():
-        field = fields[source]
-        shape = (math.prod(field.shape),) if layout.flat or not field.shape else field.shape
-        targets[source] = field._replace(name=side, dtype=dtype, shape=shape)
-    return targets | own

@@ -6,6 +6,7 @@ from amsrecord._checks import Array
 from amsrecord._read.filters import mix
 
 _MOST_HASHES = 2**21
+_PIECE_COLUMNS = 2**16  # so that a large row is never copied whole
 
 
 class Duplicates:
@@ -19,8 +20,9 @@ class Duplicates:
 
     def add(self, tables: list[Array]) -> None:
         hashes = np.zeros(len(tables[0]), np.uint64)
-        for table in tables:
-            bits = np.ascontiguousarray(table, np.float64).view(np.uint64)
+        width = _PIECE_COLUMNS
+        for piece in (t[:, at : at + width] for t in tables for at in range(0, t.shape[1], width)):
+            bits = np.ascontiguousarray(piece, np.float64).view(np.uint64)
             salts = mix(np.arange(1, bits.shape[1] + 1, dtype=np.uint64))
             hashes = mix(hashes + mix(bits + salts).sum(1, dtype=np.uint64))
         self._rows += len(hashes)

@@ -1,16 +1,18 @@
 """What a source holds."""
 
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 from amsrecord._format import names
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._maintain.inventory import inventory
+from amsrecord._read.attributes import as_json, common_attributes
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.catalog import common_schema
 from amsrecord._read.filters import ComputedBy
 from amsrecord._read.reader import step_range
-from amsrecord._read.sources import Source
+from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
 from amsrecord._read.view import View
 from amsrecord.errors import Error
@@ -20,7 +22,8 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
     """A summary that `json.dumps` takes. Files are grouped by their domain and columns."""
     groups: dict[Hashable, list[tuple[Snapshot, tuple[int, int] | None, int]]] = {}
     unreadable, empty, uneven, size = [], 0, 0, 0
-    for path, found in inventory(source, progress):
+    sources = Sources(source)
+    for path, found in inventory(sources, progress):
         try:
             if isinstance(found, Error):
                 raise found
@@ -34,7 +37,8 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
         empty += not found.rows
         uneven += bool(found.ragged or found.unwritten)
         size += found.stamp.size
-    domains = [_describe(group) for group in groups.values()]
+    folders = sources.folder_names(file.path for group in groups.values() for file, _, _ in group)
+    domains = [_describe(group, folders) for group in groups.values()]
     return {
         "rows": sum(domain["rows"] for domain in domains),
         "files": sum(domain["files"] for domain in domains),
@@ -49,16 +53,28 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
 def kind_of(file: Snapshot) -> Hashable:
     is_ams = file.schema.layout.is_ams
     fields = sorted(
-        (name, field.shape, field.columns, field.units, field.dtype.hasobject)
+        (
+            name,
+            field.shape,
+            field.columns,
+            field.units,
+            field.dtype.hasobject,
+            field.is_extra and field.dtype.kind,
+        )
         for name, field in file.schema.fields.items()
-        if not is_ams or name in names.SIDES
+        if not is_ams or name in names.SIDES or field.is_extra
     )
     return file.schema.domain_name, is_ams, tuple(fields)
 
 
-def _describe(group: list[tuple[Snapshot, tuple[int, int] | None, int]]) -> dict[str, Any]:
+def _describe(
+    group: list[tuple[Snapshot, tuple[int, int] | None, int]], folders: dict[Path, str]
+) -> dict[str, Any]:
     files = [file for file, _, _ in group]
     schema = common_schema(files)
+    runs: dict[str, list[Snapshot]] = {}
+    for file in files:
+        runs.setdefault(file.schema.run or folders[file.path.parent], []).append(file)
     ranges = [steps for _, steps, _ in group if steps]
     return {
         "domain_name": schema.domain_name,
@@ -80,4 +96,14 @@ def _describe(group: list[tuple[Snapshot, tuple[int, int] | None, int]]) -> dict
             for name, field in schema.fields.items()
         },
         "units": schema.units,
+        "quantities": {q.name: list(q.shape) for side in schema.sides for q in side.quantities},
+        "grid": list(schema.grid) or None,
+        "extras": [extra.name for extra in schema.extras],
+        "runs": {name: _describe_run(runs[name]) for name in runs},
     }
+
+
+def _describe_run(files: list[Snapshot]) -> dict[str, Any]:
+    """The attributes are those of its first file: reading them from each would double the cost."""
+    attrs = as_json(common_attributes(files[:1])[0])
+    return {"rows": sum(file.rows for file in files), "files": len(files), "attrs": attrs}

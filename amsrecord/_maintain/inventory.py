@@ -6,16 +6,16 @@ from pathlib import Path
 from amsrecord._format.layouts import AUXILIARY
 from amsrecord._format.live import take_snapshot
 from amsrecord._format.snapshot import Snapshot
-from amsrecord._read.sources import Source, Sources
+from amsrecord._read.sources import Sources
 from amsrecord._read.table import Progress
 from amsrecord.errors import Error
 
 
 def inventory(
-    source: Source, progress: Progress | None, *, thorough: bool = False
+    sources: Sources, progress: Progress | None, *, thorough: bool = False
 ) -> Iterator[tuple[Path, Snapshot | Error]]:
     """Each file once, without saved statistics and side files."""
-    paths = list(dict.fromkeys(Sources(source).files()))
+    paths = list(dict.fromkeys(sources.files()))
     for done, path in enumerate(paths, 1):
         found: Snapshot | Error
         try:

@@ -10,7 +10,6 @@ from typing import Any
 
 from amsrecord import _checks
 from amsrecord._format import names, unwritten
-from amsrecord._format.layouts import COLUMNS
 from amsrecord._format.ranges import without
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.survey import Survey
@@ -22,7 +21,7 @@ from amsrecord._io.rawfile import RawFile
 from amsrecord._maintain.check import structure_findings, unreadable_finding
 from amsrecord._maintain.inventory import inventory
 from amsrecord._maintain.report import Finding, Report
-from amsrecord._read.sources import Source
+from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
 from amsrecord._store.history import rows_before
 from amsrecord._store.rankfile import RankFile
@@ -41,7 +40,7 @@ def repair(source: Source, *, apply: bool = False, progress: Progress | None = N
     """
     _checks.flag("apply", apply)
     findings, paths, suspects = [], [], {}
-    for path, found in inventory(source, progress, thorough=True):
+    for path, found in inventory(Sources(source), progress, thorough=True):
         paths.append(path.resolve())
         if isinstance(found, Error) and not is_damage(found):
             findings.append(unreadable_finding(path, found, _BEYOND))
@@ -109,7 +108,7 @@ def rollback(
     step = _checks.integer("step", step)
     _checks.flag("apply", apply)
     findings, paths = {}, []
-    for path, found in inventory(source, progress):
+    for path, found in inventory(Sources(source), progress):
         paths.append(path.resolve())
         if isinstance(found, Error):
             raise found
@@ -147,7 +146,7 @@ def _roll_back(path: Path, step: int) -> None:
         with access.reading(file.raw) as opened:
             survey = Survey(file.raw, opened)
             try:
-                if survey.snapshot.schema.layout is not COLUMNS:
+                if not survey.snapshot.schema.layout.appendable:
                     raise Unsupported("it has another layout")
                 file.load()
             except Unsupported:  # where the direct engine cannot do it, only a copy survives a kill

@@ -1,5 +1,6 @@
 """One pass over the values of some files, for `check`."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,17 +32,26 @@ class Scan:
         table = Table([View.of(file, ())], fields)
         bad: dict[str, tuple[int, int]] = {}  # by column: its first such row, and how many
         for start, stop in table.blocks():
-            batch = {k: v.reshape(stop - start, -1) for k, v in table.read(start, stop).items()}
+            batch = table.read(start, stop)
             self._rows += stop - start
             self._surrogate += int(np.count_nonzero(batch.get(names.PREDICATE, 0)))
+            # (rows, columns, points). Extras are read, so that damage shows, but are not judged.
+            batch = {
+                name: values.reshape(stop - start, -1, math.prod(fields[name].grid))
+                for name, values in batch.items()
+                if not fields[name].is_extra
+            }
             features = {name: values for name, values in batch.items() if name not in NOT_FEATURES}
             if features:
-                self._duplicates.add(list(features.values()))
+                self._duplicates.add(
+                    [values.reshape(stop - start, -1) for values in features.values()]
+                )
             for name, values in features.items():
-                self._fields[name] = fields[name]
-                first = self._first.setdefault(name, values[0].copy())
+                if name not in self._first:
+                    self._fields[name], self._first[name] = fields[name], values[0].copy()
                 if not np.all(self._varies.get(name, False)):
-                    self._varies[name] = (values != first).any(0) | self._varies.get(name, False)
+                    differs = (values != self._first[name]).any((0, 2))
+                    self._varies[name] = differs | self._varies.get(name, False)
             for name, values in batch.items():
                 for column, rows in _nonfinite(name, fields[name], values):
                     row, count = bad.get(column, (start + int(rows[0]), 0))
@@ -85,7 +95,7 @@ class Scan:
 
 def _nonfinite(name: str, field: Field, values: Array) -> Iterator[tuple[str, Array]]:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        bad = ~np.isfinite(values)
+        bad = ~np.asarray(np.isfinite(values).all(2))
         for column, rows in zip(field.columns, bad.T) if field.columns else [(name, bad.any(1))]:
             if rows.any():
                 yield column, np.flatnonzero(rows)

@@ -8,6 +8,7 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names
+from amsrecord._overview.snapshots import Snapshots
 from amsrecord._read.dataset import Dataset, table_of
 from amsrecord._read.reader import step_range
 from amsrecord._read.stats import NOT_FEATURES
@@ -18,6 +19,7 @@ MOST_COLUMNS = 132
 _BINS, _GRID = 48, 80
 _LARGEST = 1e150
 _SAMPLE_ROWS = 20_000
+_MOST_POINTS = 4096  # of one snapshot
 _MOST_STEP_BINS, _MOST_RANK_BINS = 200, 64
 
 
@@ -80,6 +82,11 @@ class Counts:
         if not table.rows:
             raise DataError("there are no rows to plot")
         self.surrogate = 0
+        self.snapshots = Snapshots(table, data.units)
+        self.points = math.prod(self.snapshots.grid)
+        self._points = np.random.default_rng(0).choice(
+            self.points, min(self.points, _MOST_POINTS), replace=False
+        )
         self._find_columns(data, progress)
         self._choose_planes(table)
         self._choose_timeline(table)
@@ -104,7 +111,8 @@ class Counts:
 
     def _find_columns(self, data: Dataset, progress: Progress | None) -> None:
         self.columns: list[Column] = []
-        stats = {k: v for k, v in data.stats(progress=progress).items() if k not in NOT_FEATURES}
+        others = {*NOT_FEATURES, *(k for k, f in table_of(data).fields.items() if f.is_extra)}
+        stats = {k: v for k, v in data.stats(progress=progress).items() if k not in others}
         self.column_count = sum(field.mean.size for field in stats.values())
         if not self.column_count:
             raise DataError("there are no numeric columns to plot")
@@ -126,8 +134,12 @@ class Counts:
             self.columns.append(Column(axis, name, index, nonfinite, np.zeros(_BINS, np.int64)))
 
     def _values(self, batch: Batch) -> Array:
-        flat = {name: values.reshape(len(values), -1) for name, values in batch.items()}
-        return _drawable(np.array([flat[c.field][:, c.index] for c in self.columns], float))
+        """(columns, samples). Of a grid, the samples are some points of each row."""
+        flat = {
+            name: batch[name].reshape(len(batch[name]), -1, self.points)[:, :, self._points]
+            for name in {column.field for column in self.columns}
+        }
+        return _drawable(np.array([flat[c.field][:, c.index].ravel() for c in self.columns], float))
 
     def _choose_planes(self, table: Table) -> None:
         """Pairs of up to three inputs, or else of the inputs' first principal components."""
@@ -137,7 +149,11 @@ class Counts:
         self._components: Array | None = None
         axes = [dataclasses.replace(self.columns[i].axis, bins=_GRID) for i in self._inputs]
         if len(axes) > 3:
-            count = min(table.rows, _SAMPLE_ROWS, max(16, 2**25 // table.row_bytes))
+            count = min(
+                table.rows,
+                _SAMPLE_ROWS,
+                max(1 if self.points > 1 else 16, 2**25 // table.row_bytes),
+            )
             rows = np.random.default_rng(0).integers(0, table.rows, count)
             sample = self._scaled(self._project(self._values(table.take(rows))))
             spread, vectors = np.linalg.eigh(
@@ -170,7 +186,7 @@ class Counts:
         steps = [step for found in ranges for step in found or (-1,)]
         ranks = [view.snapshot.rank for view in table.views if view.snapshot.rank is not None]
         label, places = (
-            ("rank", ranks) if len(ranks) == len(ranges) else ("file", [0, len(ranges) - 1])
+            ("rank", ranks) if len(set(ranks)) == len(ranges) else ("file", [0, len(ranges) - 1])
         )
         self.has_steps = max(steps) >= 0
         self.timeline = Grid(

@@ -4,14 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from amsrecord._checks import printable
 from amsrecord._overview.counts import Column, Counts, Grid
+from amsrecord._overview.snapshots import Snapshots
 
-_WIDTH, _TOP = 13.0, 3.3  # inches
+_WIDTH, _TOP, _SNAPSHOT = 13.0, 3.3, 2.0  # inches
 _COLOURS = ("#30638e", "#d1495b", "#00798c", "#edae49")
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold dollar signs
 
@@ -21,10 +23,14 @@ def draw(counts: Counts, title: str) -> Figure:
     across = total if total <= 5 else min(11, max(5, math.ceil(math.sqrt(1.3 * total))))
     down = -(-total // across)
     each = 2.0 if down == 1 else max(0.95, 10 / across * 0.8)
-    figure = Figure(figsize=(_WIDTH, _TOP + each * down + 0.7), layout="constrained")
+    shown = len(counts.snapshots.channels)
+    heights = [_TOP, each * down + 0.3] + [_SNAPSHOT * shown + 0.5] * bool(shown)
+    figure = Figure(figsize=(_WIDTH, sum(heights) + 0.4), layout="constrained")
     figure.suptitle(printable(title), fontsize=13, fontweight="bold", **_PLAIN)
-    halves = figure.add_gridspec(2, 1, height_ratios=[_TOP, each * down + 0.3])
-    top, bottom = (figure.add_subfigure(halves[index]) for index in range(2))
+    parts = figure.add_gridspec(len(heights), 1, height_ratios=heights)
+    top, bottom = (figure.add_subfigure(parts[index]) for index in range(2))
+    if shown:
+        _snapshots(figure.add_subfigure(parts[2]), counts.snapshots)
 
     panels = top.subplots(1, 1 + len(counts.planes), squeeze=False)[0]
     _timeline(panels[0], counts)
@@ -34,7 +40,8 @@ def draw(counts: Counts, title: str) -> Figure:
     fields = list(dict.fromkeys(column.field for column in counts.columns))
     key = ", ".join(f"{f} in {c}" for f, c in zip(fields, ("blue", "red", "green", "yellow")))
     some = f" ({total} of {counts.column_count:,})" * (total < counts.column_count)
-    bottom.suptitle(printable(f"Rows by value of each column{some}: {key}"), fontsize=11, **_PLAIN)
+    what = "Grid points by value of each channel" if shown else "Rows by value of each column"
+    bottom.suptitle(printable(f"{what}{some}: {key}"), fontsize=11, **_PLAIN)
     most = max(10, *(int(column.counts.max()) for column in counts.columns))
     for index, column in enumerate(counts.columns):
         axes = bottom.add_subplot(down, across, index + 1)
@@ -42,6 +49,36 @@ def draw(counts: Counts, title: str) -> Figure:
         axes.set_ylim(0.6, 2 * most)
         axes.tick_params(labelleft=index % across == 0)
     return figure
+
+
+def _snapshots(part: Any, snapshots: Snapshots) -> None:
+    """A line of pictures for each channel, on one scale."""
+    channels, grid = snapshots.channels, snapshots.grid
+    some = f" ({len(channels)} of {snapshots.total:,} channels)" * (len(channels) < snapshots.total)
+    cut = ", cut at the middle" * (len(grid) > 2)
+    part.suptitle(f"Snapshots on the grid {' × '.join(map(str, grid))}{cut}{some}", fontsize=11)
+    panels = part.subplots(len(channels), len(snapshots.titles), squeeze=False, sharey="row")
+    for line, (label, pictures) in zip(panels, channels):
+        values = np.ma.masked_invalid(np.clip(pictures, -1e150, 1e150))  # type: ignore[no-untyped-call, unused-ignore]
+        low, high = (values.min(), values.max()) if values.count() else (0, 1)
+        signed = low < 0 < high and max(-low, high) < 5 * min(-low, high)
+        low, high = (-max(-low, high), max(-low, high)) if signed else (low, high)
+        colours = colormaps["RdBu_r" if signed else "viridis"].with_extremes(bad="magenta")
+        for axes, picture in zip(line, values):
+            if len(grid) == 1:
+                axes.plot(np.linspace(0, grid[0] - 1, len(picture)), picture, color=_COLOURS[0])
+            else:
+                box = (-0.5, grid[-1] - 0.5, -0.5, grid[-2] - 0.5)
+                aspect = "equal" if max(grid[-2:]) <= 3 * min(grid[-2:]) else "auto"
+                image = axes.imshow(
+                    picture, colours, vmin=low, vmax=high, origin="lower", extent=box, aspect=aspect
+                )
+            axes.tick_params(labelsize=7, length=2, pad=1)
+        if len(grid) > 1:
+            part.colorbar(image, ax=line, pad=0.01, aspect=12).ax.tick_params(labelsize=8)
+        line[0].set_ylabel(_short(label, 24), **_PLAIN)
+    for axes, title in zip(panels[0], snapshots.titles):
+        axes.set_title(_short(title, 30), fontsize=10, **_PLAIN)
 
 
 def _timeline(axes: Any, counts: Counts) -> None:

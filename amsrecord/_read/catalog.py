@@ -13,6 +13,7 @@ from amsrecord._format.fields import PREDICATE, WEIGHT, Field
 from amsrecord._format.live import take_snapshot
 from amsrecord._format.schema import Schema
 from amsrecord._format.snapshot import Snapshot
+from amsrecord._format.survey import unknown_fields
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.sources import Sources
 from amsrecord.errors import (
@@ -68,7 +69,20 @@ def load_catalog(request: Request) -> Catalog:
         for array in file.arrays.values():
             budget -= 800 + 8 * (file.rows // array.chunk_rows if array.chunk_rows else 0)
         files.append(CachedFile(file, budget > 0, reported_holes=bool(file.unwritten)))
-    return Catalog(files, common_schema(found, request.fields), paths)
+    schema = common_schema(found, request.fields)
+    _warn_of_missing(found, schema)
+    return Catalog(files, schema, paths)
+
+
+def _warn_of_missing(found: list[Snapshot], schema: Schema) -> None:
+    for extra in schema.extras:
+        if lacking := [file for file in found if file.lacking(extra.name)]:
+            count = sum(b - a for file in lacking for a, b in file.lacking(extra.name))
+            warn(
+                f"{count:,} rows, the first at row {lacking[0].lacking(extra.name)[0][0]} of "
+                f"{lacking[0].path}, were recorded without the extra {extra.name!r}. It reads as "
+                f"{extra.absent} there. To leave it out, name the other fields with {names.BY_NAME}"
+            )
 
 
 def _look_at(path: Path, request: Request) -> Snapshot | None:
@@ -117,20 +131,30 @@ def common_schema(found: Sequence[Snapshot], wanted: Sequence[str] | None = None
         return Schema(domain_name=domain)
 
     def stored(schema: Schema) -> tuple[str, ...]:
-        return names.SIDES if schema.layout.is_ams else tuple(sorted(schema.fields))
+        fields = [side.name for side in schema.sides] if schema.layout.is_ams else schema.fields
+        return tuple(sorted(name for name in fields if name in (wanted or fields)))
 
     _agreed(files, lambda schema: "AMS" if schema.layout.is_ams else "plain", "layouts")
     _agreed(files, stored, "fields", f"Name the common ones with {names.BY_NAME}")
     layout = files[0].schema.layout
     own = {field.name: field for field in (PREDICATE, WEIGHT) if layout.is_ams}
     present = {name for file in files for name in file.schema.fields}
-    order = [*names.SIDES, *own] if layout.is_ams else files[0].schema.fields
+    order = (
+        [*names.FIELDS, *sorted(present - {*names.FIELDS})]
+        if layout.is_ams
+        else files[0].schema.fields
+    )
     chosen = wanted if wanted and layout.is_ams else [name for name in order if name in present]
+    if unknown := [name for name in chosen if name not in present and name not in own]:
+        raise unknown_fields(files[0].path, unknown, (name for name in order if name in present))
     fields = {name: own.get(name) or _common_field(files, name) for name in chosen}
-    return Schema(layout, fields, domain, any(file.has_steps for file in files))
+    runs = {file.schema.run for file in files}
+    stepped = any(file.has_steps for file in files)
+    return Schema(layout, fields, domain, stepped, runs.pop() if len(runs) == 1 else None)
 
 
 def _common_field(files: list[Snapshot], name: str) -> Field:
+    files = [file for file in files if name in file.schema.fields]  # an extra may be lacking
     kinds = list({id(f): f for f in (file.schema.fields[name] for file in files)}.values())
     if len(kinds) == 1:
         return kinds[0]
@@ -139,7 +163,9 @@ def _common_field(files: list[Snapshot], name: str) -> Field:
         return _agreed(files, lambda schema: value_of(schema.fields[name]), what)
 
     agreed(lambda field: field.shape, f"widths (shapes of a row) of {name!r}")
-    if any(field.dtype.hasobject for field in kinds):
+    dtype = np.result_type(*{field.dtype for field in kinds})
+    made_float = dtype.kind == "f" and any(f.is_extra and f.dtype.kind != "f" for f in kinds)
+    if made_float or dtype.hasobject:
         agreed(lambda field: field.dtype.name, f"types of {name!r}")
     given = agreed(lambda field: field.columns if field.named else None, f"column names for {name}")
     unnamed = [file for file in files if not file.schema.fields[name].named]
@@ -148,12 +174,12 @@ def _common_field(files: list[Snapshot], name: str) -> Field:
             f"{len(unnamed)} files, such as {unnamed[0].path}, have no names for their {name}. "
             f"They are taken to be {listing(given)}, as in the others"
         )
-    model = max(kinds, key=lambda field: field.named)
+    model = max(kinds, key=lambda field: (field.named, bool(field.columns), len(field.tensors)))
     units = []
     for index, column in enumerate(model.columns if any(field.units for field in kinds) else ()):
         unit = agreed(lambda f: (f.units and f.units[index]) or None, f"units of {column!r}")  # noqa: B023
         units.append(unit or "")
-    return model._replace(dtype=np.result_type(*{f.dtype for f in kinds}), units=tuple(units))
+    return model._replace(dtype=dtype, units=tuple(units))
 
 
 def _agreed(

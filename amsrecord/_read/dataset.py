@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike
 from amsrecord import _checks
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
-from amsrecord._format.fields import WEIGHT, Field
+from amsrecord._format.fields import WEIGHT
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read import export, filters
 from amsrecord._read.catalog import Catalog, Request, load_catalog
+from amsrecord._read.columns import is_column, pick_columns, unpack
 from amsrecord._read.filters import Filter
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.stats import Stats
@@ -26,7 +27,6 @@ from amsrecord.errors import (
     ArgumentError,
     ArgumentTypeError,
     BoundsError,
-    MissingNameError,
     warn,
 )
 
@@ -86,7 +86,10 @@ class Dataset:
         self._selection = selection = selection or _Selection()
         if views is None:
             views = [View.of(file, selection.filters) for file in catalog.files]
-        self._table = Table(views, _pick_columns(catalog, catalog.schema.fields, selection.columns))
+        is_ams = catalog.schema.layout.is_ams
+        self._table = Table(
+            views, pick_columns(catalog.schema.fields, selection.columns, is_ams=is_ams)
+        )
 
     def __len__(self) -> int:
         return self._table.rows
@@ -115,7 +118,7 @@ class Dataset:
     @property
     def units(self) -> dict[str, str]:
         """Of the columns that have one."""
-        return describe(self).schema.units
+        return dataclasses.replace(self._catalog.schema, fields=self._table.fields).units
 
     def _names_in(self, side: str) -> tuple[str, ...]:
         return self._table.fields[side].columns if side in self._table.fields else ()
@@ -171,13 +174,16 @@ class Dataset:
         return table.read(rows.start, rows.start + len(rows))
 
     def column(self, name: str) -> Array:
-        """One named column, or one whole field."""
+        """One named quantity or column, in its own shape, or one whole field."""
         fields = self._table.fields
-        if name in fields and name not in (*self.input_names, *self.output_names):
+        if name in fields and not is_column(fields, name):
             return Table(self._table.views, {name: fields[name]}).read(0, len(self))[name]
-        picked = _pick_columns(self._catalog, fields, (name,))
-        side = next(side for side in picked if picked[side].columns)
-        return Table(self._table.views, {side: picked[side]}).read(0, len(self))[side][:, 0]
+        picked = pick_columns(fields, (name,), is_ams=False)
+        return np.asarray(unpack(picked, Table(self._table.views, picked).read(0, len(self)))[name])
+
+    def unpack(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """A batch's quantities by name, as views in their own shapes. It takes tensors too."""
+        return unpack(self._table.fields, batch)
 
     def locate(self, index: int) -> Location:
         position = int(self._positions(_checks.integer("index", index, -(2**63))))
@@ -197,7 +203,7 @@ class Dataset:
         selection = self._selection
         if columns is not None:
             selection = dataclasses.replace(selection, columns=_names("columns", columns))
-            _pick_columns(self._catalog, self._table.fields, selection.columns)
+            pick_columns(self._table.fields, selection.columns, is_ams=False)
         added: list[Filter] = []
         if ranks is not None:
             added.append(filters.Ranks(filters.Numbers.parse("ranks", ranks, 0)))
@@ -259,6 +265,7 @@ class Dataset:
         comm: Any = None,
         executor: Any = None,
         progress: Progress | None = None,
+        by_channel: bool | None = None,
     ) -> Stats:
         """Statistics of each column, in one streaming pass.
 
@@ -267,11 +274,12 @@ class Dataset:
             comm: Share the work among MPI ranks. All must call, and all get the result.
             executor: Share it through a `concurrent.futures` executor.
             progress: Called with (done, total).
+            by_channel: Pool all axes after the first of a row. By default, only a grid's.
         """
         weighted = _checks.flag("weighted", weighted)
-        return summarize(
-            with_weights(self) if weighted else self._table, weighted, comm, executor, progress
-        )
+        pooled = None if by_channel is None else _checks.flag("by_channel", by_channel)
+        table = with_weights(self) if weighted else self._table
+        return summarize(table, weighted, pooled, comm, executor, progress)
 
     def to_pandas(self) -> Any:
         """A DataFrame with a column for each column, step and rank. Units are in its `attrs`."""
@@ -296,7 +304,8 @@ class Dataset:
         selected = f", selected from {stored:,}" * (stored != len(self))
         lines = [f"<Dataset{domain}: {len(self):,} rows in {files}{selected}"]
         for name, field in self._table.fields.items():
-            columns = f": {listing(field.columns, 8)}" if field.columns else ""
+            quantities = [quantity.name for quantity in field.quantities]
+            columns = f": {listing(quantities, 8)}" if quantities else ""
             lines.append(f"  {name!r} {field.dtype} {field.shape}{columns}")
         return "\n".join(lines) + ">"
 
@@ -319,8 +328,9 @@ def with_weights(data: Dataset) -> Table:
 def describe(data: Dataset) -> export.Description:
     files = [view.snapshot for view in data._table.views]
     stepped = any(file.has_steps for file in files)
+    ranks, runs = frozenset(f.rank for f in files), frozenset(f.schema.run for f in files)
     schema = dataclasses.replace(data._catalog.schema, fields=data._table.fields, stepped=stepped)
-    return export.Description(schema, frozenset(file.rank for file in files))
+    return export.Description(schema, ranks, runs)
 
 
 def sources_of(data: Dataset) -> tuple[list[Path], Sequence[Path]]:
@@ -350,24 +360,3 @@ def _names(what: str, given: Any) -> tuple[str, ...]:
     if not items or len(set(items)) != len(items):
         raise ArgumentError(f"{what} must hold at least one name, and none twice, not {items}")
     return tuple(items)
-
-
-def _pick_columns(
-    catalog: Catalog, fields: Mapping[str, Field], wanted: tuple[str, ...] | None
-) -> dict[str, Field]:
-    """A side with no wanted column is dropped. Predicate and weight always stay."""
-    if wanted is None or not fields:
-        return dict(fields)
-    known = [name for key, field in fields.items() for name in field.columns or (key,)]
-    if missing := [name for name in wanted if name not in known]:
-        raise MissingNameError(f"there is no column {missing[0]!r}; there are {listing(known, 40)}")
-    picked = {}
-    for key, field in fields.items():
-        places = {name: place for place, name in enumerate(field.columns)}
-        if chosen := tuple(name for name in wanted if name in places):
-            picked[key] = field.pick([places[name] for name in chosen])
-        elif (key in wanted and not places) or (
-            catalog.schema.layout.is_ams and key not in names.SIDES
-        ):
-            picked[key] = field
-    return picked

@@ -12,7 +12,9 @@ from amsrecord._checks import Array
 from amsrecord._format.fields import Field
 from amsrecord._format.names import MOST_COLUMNS
 from amsrecord._format.schema import Schema
+from amsrecord._read.columns import free_name, unpack
 from amsrecord._read.table import Batch, Table
+from amsrecord._read.view import View
 from amsrecord.errors import ArgumentError
 
 _BLOCKS_A_CHUNK = 16
@@ -21,76 +23,99 @@ _BLOCKS_A_CHUNK = 16
 class Description(NamedTuple):
     schema: Schema
     ranks: frozenset[int | None]
+    runs: frozenset[str | None]  # as the files store them
 
 
 class Loaded(NamedTuple):
     batch: Batch
     steps: Array
     ranks: Array
+    runs: Array
 
 
-def origins(table: Table, start: int, stop: int) -> tuple[Array, Array]:
-    """The steps and ranks of a block."""
-    view, _, steps = table.origins(start, stop)
-    return steps, np.full(len(steps), -1 if view.snapshot.rank is None else view.snapshot.rank)
+def origins(view: View, steps: Array) -> tuple[Array, Array, Array]:
+    """The steps, ranks and runs of a block. The last two take no memory."""
+    rank, run = view.snapshot.rank, np.array(view.snapshot.schema.run or "", object)
+    ranks = np.broadcast_to(np.int64(-1 if rank is None else rank), len(steps))
+    return steps, ranks, np.broadcast_to(run, len(steps))
 
 
-def load(table: Table) -> Loaded:
-    batch, found = table.read(0, table.rows), np.empty((2, table.rows), np.int64)
+def load(about: Description, table: Table) -> Loaded:
+    runs = np.empty(table.rows if about.runs - {None} else 0, object)
+    numbers = np.empty((2, table.rows), np.int64)
+    loaded = Loaded(table.read(0, table.rows), numbers[0], numbers[1], runs)
     for start, stop in table.blocks():
-        found[:, start:stop] = origins(table, start, stop)
-    return Loaded(batch, *found)
+        view, _, steps = table.origins(start, stop)
+        for whole, own in zip(loaded[1:], origins(view, steps)):
+            whole[start:stop] = own[: len(whole)]
+    return loaded
 
 
 def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch, Batch]:
-    """Named columns and other fields; and the rows' steps and ranks. No name comes twice."""
-    taken = {name for field in about.schema.fields.values() for name in field.columns}
+    """Named columns and other fields; and where the rows come from. No name comes twice."""
+    fields = about.schema.fields
+    for field in fields.values() if flat else ():
+        if (field.grid or not field.columns) and (width := math.prod(field.shape)) > MOST_COLUMNS:
+            raise ArgumentError(
+                f"{field.name!r} would take {width:,} columns: use to_xarray() or HDF5"
+            )
+    fields = {name: f.flattened() if flat and f.grid else f for name, f in fields.items()}
+    taken = {name for field in fields.values() for name in (*field.columns, *field.shapes)}
 
     def free(name: str) -> str:
-        while name in taken:
-            name = f"_{name}"
-        taken.add(name)
+        taken.add(name := free_name(name, taken))
         return name
 
-    def split(name: str, field: Field) -> Iterator[tuple[str, Array]]:
-        values, width = loaded.batch[name], math.prod(field.shape)
-        if field.columns:
-            yield from zip(field.columns, values.T)
+    def split(field: Field) -> Iterator[tuple[str, Array]]:
+        values, width = loaded.batch[field.name], math.prod(field.shape)
+        if field.columns and not flat:
+            yield from unpack(fields, {field.name: values}).items()
+        elif field.columns:
+            yield from zip(field.columns, values.reshape(-1, width).T)
         elif not flat or width == 1:
-            yield free(name), values.reshape(-1) if flat else values
-        elif width > MOST_COLUMNS:
-            raise ArgumentError(f"{name!r} would take {width:,} columns: use to_xarray() or HDF5")
+            yield free(field.name), values.reshape(-1) if flat else values
         else:
             for index, column in enumerate(values.reshape(-1, width).T):
-                yield free(f"{name}_{index}"), column
+                yield free(f"{field.name}_{index}"), column
 
-    variables = dict(
-        item for name, field in about.schema.fields.items() for item in split(name, field)
-    )
+    variables = dict(item for field in fields.values() for item in split(field))
     places = {free("step"): loaded.steps} if about.schema.stepped else {}
-    if about.ranks - {None}:
-        places[free("rank")] = loaded.ranks
+    for name, known, values in (
+        ("rank", about.ranks, loaded.ranks),
+        ("run", about.runs, loaded.runs),
+    ):
+        if known - {None}:
+            places[free(name)] = values
     return variables, places
+
+
+def _units(schema: Schema, *, flat: bool) -> dict[str, str]:
+    """Of flat columns, or else of the quantities whose columns agree."""
+    if flat:
+        fields = {name: field.flattened() for name, field in schema.fields.items() if field.units}
+        return Schema(fields=fields).units
+    found = {q.name: set(side.units[q.places]) for side in schema.sides for q in side.quantities}
+    return {name: min(units) for name, units in found.items() if len(units) == 1 and any(units)}
 
 
 def to_pandas(about: Description, table: Table) -> Any:
     pandas = _checks.extra("pandas", "pandas")
-    variables, places = _variables(about, load(table), flat=True)
+    variables, places = _variables(about, load(about, table), flat=True)
     frame = pandas.DataFrame({**variables, **places})
-    frame.attrs.update(domain_name=about.schema.domain_name, units=about.schema.units)
+    frame.attrs.update(domain_name=about.schema.domain_name, units=_units(about.schema, flat=True))
     return frame
 
 
 def to_arrow(about: Description, table: Table) -> Any:
     _checks.extra("pyarrow", "arrow")  # before the data is read
-    return arrow_table(about, load(table))
+    return arrow_table(about, load(about, table))
 
 
 def arrow_table(about: Description, loaded: Loaded) -> Any:
     arrow = _checks.extra("pyarrow", "arrow")
     variables, places = _variables(about, loaded, flat=True)
-    sides = {name: side for side, field in about.schema.fields.items() for name in field.columns}
-    fields, arrays, units = [], [], about.schema.units
+    sides = {name: side.name for side in about.schema.sides for name in side.flattened().columns}
+    fields, arrays, units = [], [], _units(about.schema, flat=True)
     for name, values in {**variables, **places}.items():
         kind = arrow.string() if values.dtype.hasobject else arrow.from_numpy_dtype(values.dtype)
         notes = {"units": units.get(name), "field": sides.get(name)}
@@ -102,12 +127,18 @@ def arrow_table(about: Description, loaded: Loaded) -> Any:
 
 def to_xarray(about: Description, table: Table) -> Any:
     xarray = _checks.extra("xarray", "xarray")
-    variables, places = _variables(about, load(table), flat=False)
-    row, units = "_row" if "row" in variables else "row", about.schema.units
+    variables, places = _variables(about, load(about, table), flat=False)
+    row, units = "_row" if "row" in variables else "row", _units(about.schema, flat=False)
+    grids = {q.name: len(side.grid) for side in about.schema.sides for q in side.quantities}
+
+    def axes(name: str, count: int) -> list[str]:
+        grid = [free_name(f"grid{axis}", variables) for axis in range(grids.get(name, 0))]
+        return [f"{name}_axis{axis}" for axis in range(1, count - len(grid))] + grid
+
     return xarray.Dataset(
         {
             name: (
-                (row, *(f"{name}_axis{axis}" for axis in range(1, values.ndim))),
+                (row, *axes(name, values.ndim)),
                 values,
                 {"units": units[name]} if name in units else {},
             )

@@ -2,7 +2,8 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import h5py
@@ -12,6 +13,7 @@ from amsrecord._checks import Array
 from amsrecord._format import names, steps
 from amsrecord._format.fields import Field
 from amsrecord._format.live import steadily
+from amsrecord._format.ranges import without
 from amsrecord._format.steps import START, STEP, STOP
 from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.chunktree import Holes
@@ -25,6 +27,7 @@ T = TypeVar("T")
 
 _WINDOW_BYTES = 2**19  # columns are interleaved this much at a time, within the cache
 _FEW_ENTRIES = 1024
+_CAN_READ_INTO = hasattr(os, "preadv")
 
 
 class FileReader:
@@ -74,24 +77,71 @@ class FileReader:
 
     def fill(self, field: Field, rows: Rows, out: Array) -> None:
         """Read a field, or the columns that it picks, into `out`."""
-        schema, picks = self.snapshot.schema, field.picks
+        schema = self.snapshot.schema
         is_ours = schema.layout.is_ams or field.name not in schema.fields
-        if is_ours and field.name in (names.PREDICATE, names.WEIGHT):
+        if field.is_extra:
+            self._fill_extra(field, rows, out)
+        elif is_ours and field.name in (names.PREDICATE, names.WEIGHT):
             out[:] = self.predicate(rows) if field.name == names.PREDICATE else self._weights(rows)
-            return
-        datasets = schema.layout.datasets(schema.fields[field.name])
-        by_column = schema.layout.by_column
+        else:
+            self._fill_stored(schema.fields[field.name], field.picks, rows, out)
+
+    def fill_each(self, field: Field, rows: list[int], outs: list[Array]) -> None:
+        """Read each row into a contiguous array of its own."""
+        is_whole = field.picks is None and field.shape and not field.is_extra
+        if is_whole and (array := self._as_stored(field.name, outs[0])):
+            with contextlib.suppress(Holes):
+                for row, out in zip(rows, outs):
+                    array.read_into(self._raw, row, out)
+                return
+        for row, out in zip(rows, outs):
+            self.fill(field, range(row, row + 1), out)
+
+    def _as_stored(self, name: str, out: Array) -> RawArray | None:
+        """A field's one dataset, if its bytes can go into `out` as they are."""
+        layout, field = self.snapshot.schema.layout, self.snapshot.schema.fields[name]
+        if (
+            not _CAN_READ_INTO
+            or out.dtype != field.dtype
+            or (layout.by_column and not field.is_extra)
+        ):
+            return None
+        array = self._array(layout.datasets(field)[0])
+        return array if isinstance(array, RawArray) else None
+
+    def _fill_extra(self, field: Field, rows: Rows, out: Array) -> None:
+        gaps = self.snapshot.lacking(field.name)
+        if gaps:
+            out[:] = field.absent
+        for span in without(gaps, self.snapshot.rows):
+            low, high = (bisect.bisect_left(rows, edge) for edge in span)
+            if low < high:
+                stored = self.snapshot.schema.fields[field.name]
+                self._fill_stored(stored, None, rows[low:high], out[low:high])
+
+    def _fill_stored(
+        self, field: Field, picks: Sequence[int] | None, rows: Rows, out: Array
+    ) -> None:
+        layout = self.snapshot.schema.layout
+        datasets = layout.datasets(field)
+        by_column = layout.by_column and not field.is_extra
+        whole = isinstance(rows, range) and picks is None and out.flags.c_contiguous
+        if whole and (array := self._as_stored(field.name, out)):
+            with contextlib.suppress(Holes):
+                array.read_into(self._raw, int(rows[0]), out)
+                return
         if by_column and picks is not None:
             datasets = tuple(datasets[column] for column in picks)
-        window = max(_WINDOW_BYTES // max(1, out[:1].nbytes), 1024 if by_column else 1)
+        row_bytes = max(1, out[:1].nbytes if by_column else field.row_bytes)
+        window = max(_WINDOW_BYTES // row_bytes, 1024 if by_column else 1)
         if self.snapshot.arrays[datasets[0]].address is None:  # a chunk is decompressed whole
             chunk_rows = self._through_library(datasets[0]).chunk_rows
-            window = chunk_rows * max(1, 8 * window // chunk_rows)
+            window = chunk_rows * max(1, (8 * window if window > 1 else 1) // chunk_rows)
         for start in range(0, len(rows), window):
             some, target = rows[start : start + window], out[start : start + window]
             for index, found in enumerate(self._read_each(datasets, some)):
                 if picks is not None and not by_column:
-                    found = found.reshape(len(found), -1)[:, picks]
+                    found = found.reshape(len(found), *field.shape)[:, picks]
                 if found.dtype != out.dtype:
                     found = values.cast(found, out.dtype, f"{self._raw.path}: {datasets[index]!r}")
                 if by_column:

@@ -8,9 +8,18 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from amsrecord import _checks
-from amsrecord._hdf5.access import is_hdf5
+from amsrecord._format import names
+from amsrecord._hdf5 import access
 from amsrecord._io.rawfile import RawFile, reporting
-from amsrecord.errors import ArgumentTypeError, DataError, FileError, MissingFileError, warn
+from amsrecord.errors import (
+    ArgumentTypeError,
+    DataError,
+    Error,
+    FileError,
+    MissingFileError,
+    tolerating,
+    warn,
+)
 
 Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
 
@@ -59,10 +68,19 @@ class Sources:
             raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
         return found
 
+    def folder_names(self, files: Iterable[Path]) -> dict[Path, str]:
+        """For the folder of each file, its path below the source: the name of its run."""
+        folders = {file.parent: os.path.abspath(file.parent) for file in files}
+        tops = (next(filter(os.path.isdir, (path, *path.parents))) for path in self.named)
+        top = os.path.commonpath([*map(os.path.abspath, tops), *folders.values()])
+        return {
+            folder: os.path.basename(top) if whole == top else os.path.relpath(whole, top)
+            for folder, whole in folders.items()
+        }
+
     def _expand(self, path: Path, skip_missing: bool) -> list[Path]:
         if os.path.isdir(path):
-            with reporting("list the directory", path):
-                return _hdf5_among(file for file in path.iterdir() if file.name[0] != ".")
+            return _search(path, set())
         if os.path.lexists(path):
             return [path] if _is_data(path) else list(self._listed(path, skip_missing))
         # The working directory's own name is no pattern.
@@ -115,6 +133,27 @@ def natural_key(path: Path) -> tuple[list[Any], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
 
 
+def _search(directory: Path, seen: set[Path]) -> list[Path]:
+    """A directory's files. If none of them is data, it is a campaign: those of the ones below."""
+    seen.add(directory.resolve())
+    with reporting("list the directory", directory):
+        entries = [entry for entry in os.scandir(directory) if entry.name[0] != "."]
+        folders = [Path(entry) for entry in entries if entry.is_dir()]
+        files = _hdf5_among(Path(entry) for entry in entries if not entry.is_dir())
+    if not folders or not all(map(_is_auxiliary, files)):
+        return files
+    # A link such as `latest` yields to the run's own name.
+    for folder in sorted(folders, key=lambda folder: (folder.is_symlink(), natural_key(folder))):
+        files += [] if folder.resolve() in seen else _search(folder, seen)
+    return sorted(files, key=natural_key)
+
+
+def _is_auxiliary(path: Path) -> bool:
+    with tolerating(Error), RawFile(path) as raw, access.reading(raw) as file:
+        return [*access.members(file["/"])] == [names.GROUP]
+    return False  # whoever reads it will say what is wrong
+
+
 def _hdf5_among(paths: Iterable[Path]) -> list[Path]:
     def wanted(path: Path) -> bool:
         if path.suffix.lower() in _HDF5_SUFFIXES:
@@ -131,7 +170,7 @@ def _is_data(path: Path) -> bool:
     if path.suffix.lower() in _HDF5_SUFFIXES:
         return True
     with RawFile(path) as raw:
-        return is_hdf5(raw)
+        return access.is_hdf5(raw)
 
 
 def _existing(paths: list[Path]) -> list[Path]:

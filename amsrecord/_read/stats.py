@@ -27,15 +27,16 @@ from amsrecord.errors import (
 NOT_FEATURES = (names.PREDICATE, names.WEIGHT, names.MASK)
 
 _GROUP = f"{names.GROUP}/stats"  # a reader passes over a file that has only this
-_VERSION = 1
+_VERSION = 2  # only where axes are pooled, which version 1 would apply to the wrong ones
 _ARRAYS = ("count", "mean", "std", "min", "max", "nan", "inf")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class FieldStats:
-    """Arrays in the shape of one row. The first five are over the finite values.
+    """Arrays in the shape of one row, less its pooled axes.
 
-    `std` divides by `count`. Where a column has no finite value, its statistics are NaN.
+    The first five are over the finite values, and NaN where a column has none. `std` divides by
+    `count`.
     """
 
     count: Array
@@ -47,6 +48,7 @@ class FieldStats:
     inf: Array
     names: tuple[str, ...]  # of the columns of inputs and outputs
     is_feature: bool  # whether `normalize` changes it
+    pooled_axes: int = 0  # a row's last axes, such as a grid, whose points count as samples
 
     @property
     def nonfinite(self) -> Array:
@@ -102,20 +104,29 @@ class Stats(Mapping[str, FieldStats]):
             if name in NOT_FEATURES or not (is_float or name in self) or not self[name].is_feature:
                 continue
             mean, scale = self._affine[name]
-            if tuple(values.shape[max(0, values.ndim - mean.ndim) :]) != mean.shape:
+            pooled = self[name].pooled_axes
+            kept = tuple(values.shape)[: max(0, values.ndim - pooled)]
+            if kept[max(0, len(kept) - mean.ndim) :] != mean.shape:
                 raise ArgumentError(
                     f"{name!r} has shape {tuple(values.shape)}, but the statistics are of rows "
-                    f"of shape {mean.shape}: compute them on the same columns"
+                    f"of shape {mean.shape + ('any',) * pooled}: compute them on the same columns"
                 )
+            mean, scale = (array.reshape(array.shape + (1,) * pooled) for array in (mean, scale))
             # In float64, or a large mean would swallow a float32 column's spread.
             if is_tensor:
                 wide = values.double()
                 mean, scale = wide.new_tensor(mean), wide.new_tensor(scale)
-            else:
-                wide = values.astype(np.float64, copy=False)
-            changed = wide * scale + mean if inverse else (wide - mean) / scale
+                changed = wide * scale + mean if inverse else (wide - mean) / scale
+            else:  # in place, since a row can be large
+                first, second = (np.multiply, np.add) if inverse else (np.subtract, np.divide)
+                changed = np.asarray(first(values, scale if inverse else mean, dtype=np.float64))
+                second(changed, mean if inverse else scale, out=changed)
             if is_float and values.itemsize >= 4:  # a narrower type could overflow
-                changed = changed.to(values.dtype) if is_tensor else changed.astype(values.dtype)
+                changed = (
+                    changed.to(values.dtype)
+                    if is_tensor
+                    else changed.astype(values.dtype, copy=False)
+                )
             else:
                 changed = changed.float() if is_tensor else changed.astype(np.float32)
             result[name] = changed
@@ -131,13 +142,16 @@ class Stats(Mapping[str, FieldStats]):
             )
 
         def write(file: h5py.File) -> None:
-            file.create_group(_GROUP).attrs["version"] = _VERSION
+            pooled = any(field.pooled_axes for field in self._fields.values())
+            file.create_group(_GROUP).attrs["version"] = _VERSION if pooled else 1
             for index, (name, field) in enumerate(self._fields.items()):
                 group = file.create_group(f"{_GROUP}/{index}")  # a field's name can hold anything
                 group.update({key: getattr(field, key) for key in _ARRAYS})
                 if field.names:
                     group["names"] = storable(field.names, "the names")
                 group.attrs.update(field=storable(name, "a field"), is_feature=field.is_feature)
+                if field.pooled_axes:
+                    group.attrs["pooled_axes"] = field.pooled_axes
 
         with drafting(target, replace=exists) as draft:
             edit_once(draft, write)
@@ -147,7 +161,7 @@ class Stats(Mapping[str, FieldStats]):
         with ArrayFile(path) as file:
             if _GROUP not in file:
                 raise DataError(f"{path} holds no saved statistics: write some with Stats.save")
-            if (version := file.get_attr(_GROUP, "version")) != _VERSION:
+            if (version := file.get_attr(_GROUP, "version")) not in (1, _VERSION):
                 raise DataError(
                     f"{path} has statistics of version {version}, and this release reads up to "
                     f"version {_VERSION}: upgrade amsrecord"
@@ -161,6 +175,7 @@ class Stats(Mapping[str, FieldStats]):
                     **{key: file.read(f"{group}/{key}", shape=shape) for key in _ARRAYS},
                     names=tuple(np.atleast_1d(columns).tolist()),
                     is_feature=file.get_attr(group, "is_feature"),
+                    pooled_axes=file.attrs(group).get("pooled_axes", 0),
                 )
         return cls(fields)
 

@@ -67,6 +67,20 @@ class RawArray:
 
     def spans_of(self, raw: RawFile, arrays: "list[RawArray]", start: int, stop: int) -> Array:
         """The same rows of arrays that are like this one, one array after the other."""
+        pieces, sizes = self._pieces(start, stop)
+        addresses = [array._chunk(raw, index) + skip for array in arrays for index, skip in pieces]
+        return self._decode(raw.read_all(addresses, sizes * len(arrays)), sum(sizes) * len(arrays))
+
+    def read_into(self, raw: RawFile, start: int, out: Array) -> None:
+        """`out` is contiguous, and of the stored type."""
+        target = out.reshape(-1).view(np.uint8)
+        for (index, skip), size in zip(*self._pieces(start, start + len(out))):
+            if raw.read_into(self._chunk(raw, index) + skip, target[:size]) != size:
+                raise Damaged("its rows run past the end of the file")
+            target = target[size:]
+
+    def _pieces(self, start: int, stop: int) -> tuple[list[tuple[int, int]], list[int]]:
+        """Each chunk with the bytes to skip in it, and the bytes to read from each."""
         pieces, sizes = [], []
         while start < stop:
             index, offset = divmod(start, self._chunk_rows)
@@ -74,8 +88,7 @@ class RawArray:
             pieces.append((index, offset * self._row_bytes))
             sizes.append(count * self._row_bytes)
             start += count
-        addresses = [array._chunk(raw, index) + skip for array in arrays for index, skip in pieces]
-        return self._decode(raw.read_all(addresses, sizes * len(arrays)), sum(sizes) * len(arrays))
+        return pieces, sizes
 
     def _decode(self, data: bytes, size: int) -> Array:
         if len(data) != size:

@@ -1,5 +1,6 @@
 """The streaming pass behind `Dataset.stats`, in one process or many."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from amsrecord._checks import Array
 from amsrecord._format import names
 from amsrecord._format.fields import Field
 from amsrecord._hdf5.values import TEXT, check_fits
@@ -26,10 +28,16 @@ class _Task(NamedTuple):
     table: Table  # of one file, so that it is small to send
     ranges: list[tuple[int, int]]
     weighted: bool
+    pooled: dict[str, int]  # how many last axes of each field's row
 
 
 def summarize(
-    table: Table, weighted: bool, comm: Any, executor: Any, progress: Progress | None
+    table: Table,
+    weighted: bool,
+    by_channel: bool | None,
+    comm: Any,
+    executor: Any,
+    progress: Progress | None,
 ) -> Stats:
     if comm is not None and executor is not None:
         raise ArgumentError("give comm= or executor=, not both")
@@ -39,49 +47,74 @@ def summarize(
         raise ArgumentTypeError(f"executor must be a concurrent.futures executor, not {executor!r}")
     numeric = {name: field for name, field in table.fields.items() if field.dtype != TEXT}
     table = Table(table.views, numeric)
-    check_fits(table.row_bytes * 256, "the statistics of these columns")
+    pooled = {
+        name: len(field.grid if by_channel is None else field.shape[1:] if by_channel else ())
+        for name, field in numeric.items()
+    }
+    blank = _blank(table, pooled)
     weighted = weighted and names.WEIGHT in numeric
-    tasks = list(_tasks(table, weighted))
+    tasks = list(_tasks(table, weighted, pooled))
     if comm is None:
         results = map(_run, tasks) if executor is None else _run_on(executor, tasks)
-        summary = _total(table, _reporting(results, len(tasks), progress))
+        summary = _total(blank, _reporting(results, len(tasks), progress))
     else:
-        summary = _run_over_ranks(comm, table, tasks, progress)
-    return Stats({name: _finish(name, numeric[name], summary[name], weighted) for name in numeric})
+        summary = _run_over_ranks(comm, table, blank, tasks, progress)
+    return Stats(
+        {name: _finish(numeric[name], summary[name], weighted, pooled[name]) for name in numeric}
+    )
 
 
-def _tasks(table: Table, weighted: bool) -> Iterator[_Task]:
+def _tasks(table: Table, weighted: bool, pooled: dict[str, int]) -> Iterator[_Task]:
     for view in table.views:
         one = Table([view], table.fields)
         ranges = list(one.blocks())
         for start in range(0, len(ranges), _BLOCKS_A_TASK):
-            yield _Task(one, ranges[start : start + _BLOCKS_A_TASK], weighted)
+            yield _Task(one, ranges[start : start + _BLOCKS_A_TASK], weighted, pooled)
 
 
 def _run(task: _Task) -> Summary:
     def pieces() -> Iterator[Summary]:
-        widest = max(math.prod(field.shape) for field in task.table.fields.values())
-        size = max(256, _PIECE_VALUES // max(1, widest))
         for start, stop in task.ranges:
             batch = task.table.read(start, stop)
-            for first in range(0, stop - start, size):
-                piece = {name: values[first : first + size] for name, values in batch.items()}
-                weights = piece[names.WEIGHT].reshape(-1) if task.weighted else None
-                yield {
-                    name: Moments.of(values.reshape(len(values), -1), weights)
-                    for name, values in piece.items()
-                }
+            weights = batch[names.WEIGHT].reshape(-1) if task.weighted else None
+            for name in list(batch):
+                for piece in _pieces(batch.pop(name), weights, task.pooled[name]):
+                    yield {name: Moments.of(*piece)}
 
-    return _total(task.table, pieces()) if task.table.fields else {}
+    return _total(_blank(task.table, task.pooled), pieces())
 
 
-def _total(table: Table, summaries: Iterable[Summary]) -> Summary:
-    total = {
-        name: Moments.of(np.empty((0, math.prod(field.shape))), None)
-        for name, field in table.fields.items()
-    }
+def _pieces(
+    values: Array, weights: Array | None, pooled: int
+) -> Iterator[tuple[Array, Array | None]]:
+    """Small tables of (samples, columns), with their weights. Each pooled point is a sample."""
+    points = math.prod(values.shape[values.ndim - pooled :])
+    width = math.prod(values.shape[1 : values.ndim - pooled])
+    cube, size = (
+        values.reshape(len(values), width, points),
+        max(256, _PIECE_VALUES // max(1, width)),
+    )
+    rows = max(1, size // max(1, points))
+    for row, point in itertools.product(range(0, len(cube), rows), range(0, points, size)):
+        some = cube[row : row + rows, :, point : point + size]
+        own = None if weights is None else weights[row : row + rows].repeat(some.shape[2])
+        yield some.transpose(1, 0, 2).reshape(width, len(some) * some.shape[2]).T, own
+
+
+def _kept(field: Field, pooled: int) -> tuple[int, ...]:
+    return field.shape[: len(field.shape) - pooled]
+
+
+def _blank(table: Table, pooled: dict[str, int]) -> Summary:
+    widths = {name: math.prod(_kept(field, pooled[name])) for name, field in table.fields.items()}
+    check_fits(sum(widths.values()) * 1024, "statistics of each value, and not by_channel=True,")
+    return {name: Moments.of(np.empty((0, width)), None) for name, width in widths.items()}
+
+
+def _total(blank: Summary, summaries: Iterable[Summary]) -> Summary:
+    total = dict(blank)
     for summary in summaries:
-        total = {name: moments.merge(summary[name]) for name, moments in total.items()}
+        total.update({name: total[name].merge(moments) for name, moments in summary.items()})
     return total
 
 
@@ -109,7 +142,7 @@ def _run_on(executor: Any, tasks: list[_Task]) -> Iterator[Summary]:
 
 
 def _run_over_ranks(
-    comm: Any, table: Table, tasks: list[_Task], progress: Progress | None
+    comm: Any, table: Table, blank: Summary, tasks: list[_Task], progress: Progress | None
 ) -> Summary:
     seen = comm.allgather((table.rows, hash(tuple(table.starts)), table.row_bytes))
     if len(set(seen)) > 1:
@@ -120,24 +153,25 @@ def _run_over_ranks(
     own = tasks[comm.Get_rank() :: comm.Get_size()]
     outcome: Summary | Error
     try:
-        outcome = _total(table, _reporting(map(_run, own), len(own), progress))
+        outcome = _total(blank, _reporting(map(_run, own), len(own), progress))
     except Error as error:  # raised on every rank, or the others would wait for ever
         outcome = error
     outcomes = comm.allgather(outcome)
     for outcome in outcomes:
         if isinstance(outcome, Error):
             raise outcome
-    return _total(table, outcomes)
+    return _total(blank, outcomes)
 
 
-def _finish(name: str, field: Field, moments: Moments, weighted: bool) -> FieldStats:
+def _finish(field: Field, moments: Moments, weighted: bool, pooled: int) -> FieldStats:
     counts = {"count": moments.total, "nan": moments.nan, "inf": moments.inf}
     mean = moments.pivot + moments.offset
     measures = {"mean": mean, "std": moments.std, "min": moments.low, "max": moments.high}
     arrays = {key: value if weighted else value.astype(np.int64) for key, value in counts.items()}
     arrays.update({key: np.where(moments.total, value, np.nan) for key, value in measures.items()})
     return FieldStats(
-        **{key: value.reshape(field.shape) for key, value in arrays.items()},
+        **{key: value.reshape(_kept(field, pooled)) for key, value in arrays.items()},
         names=field.columns,
-        is_feature=field.dtype.kind == "f" and name not in NOT_FEATURES,
+        is_feature=field.takes_dtype and field.name not in NOT_FEATURES,
+        pooled_axes=pooled,
     )

@@ -1,6 +1,7 @@
 """Rows by position, over many files. This is what a Dataset is underneath."""
 
 import bisect
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import TypeAlias
@@ -17,6 +18,9 @@ from amsrecord._read.view import View
 Batch: TypeAlias = dict[str, Array]
 Progress: TypeAlias = Callable[[int, int], None]
 
+_LARGE_ROW_BYTES = 2**16  # a copy of such a row costs more than a read of its own
+_HUGE_ROW_BYTES = 2**22  # and such a row is taken to have compressed chunks of its own
+
 _BLOCK_BYTES = 2**22
 _MOST_BLOCK_ROWS = 2**17
 
@@ -29,10 +33,19 @@ class Table:
         self.rows = self.starts[-1]
         self.row_bytes = max(1, sum(field.row_bytes for field in fields.values()))
 
+    @functools.cached_property
+    def has_large_rows(self) -> bool:
+        """And they lie in one piece, so that reading them one by one wastes nothing."""
+        files = (view.snapshot for view in self.views)
+        return self.row_bytes >= _HUGE_ROW_BYTES or (
+            self.row_bytes >= _LARGE_ROW_BYTES
+            and all(a.address for file in files for a in file.arrays.values())
+        )
+
     def as_type(self, dtype: DType | None) -> "Table":
-        """With floating-point fields converted. Integers are labels, and stay exact."""
+        """With floating-point fields converted. Integers and extras stay exact."""
         fields = {
-            name: field if dtype is None or field.dtype.kind != "f" else field._replace(dtype=dtype)
+            name: field._replace(dtype=dtype) if dtype is not None and field.takes_dtype else field
             for name, field in self.fields.items()
         }
         return Table(self.views, fields)
@@ -61,10 +74,15 @@ class Table:
         order = np.argsort(positions, kind="stable")
         ordered = positions[order]
         out = self.empty(len(positions))
-        cuts = ordered.searchsorted(self.starts)
-        for index in np.flatnonzero(np.diff(cuts)).tolist():
-            places = ordered[cuts[index] : cuts[index + 1]] - self.starts[index]
-            self._fill(self.views[index], places, out, int(cuts[index]))
+        if self.has_large_rows:
+            for view, places, own in self._by_file(ordered):
+                visit(
+                    view.file,
+                    functools.partial(self._place, view, places, out, order[own].tolist()),
+                )
+            return out
+        for view, places, own in self._by_file(ordered):
+            self._fill(view, places, out, own.start)
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         return {name: values.take(back, 0) for name, values in out.items()}
@@ -80,6 +98,21 @@ class Table:
                     reader.fill(field, rows, target)
 
         visit(view.file, fill)
+
+    def _place(
+        self, view: View, places: Array, out: Batch, targets: list[int], reader: FileReader
+    ) -> None:
+        """Read rows one by one, each straight to where it belongs."""
+        rows = as_array(view.file_rows(reader, places)).tolist()
+        for name, field in self.fields.items():
+            reader.fill_each(field, rows, [out[name][at : at + 1] for at in targets])
+
+    def _by_file(self, ordered: Array) -> Iterator[tuple[View, Array, slice]]:
+        """Each file's share of sorted positions: as places in it, and as a slice of them."""
+        cuts = ordered.searchsorted(self.starts)
+        for index in np.flatnonzero(cuts[1:] > cuts[:-1]).tolist():
+            own = slice(int(cuts[index]), int(cuts[index + 1]))
+            yield self.views[index], ordered[own] - self.starts[index], own
 
     def origins(self, start: int, stop: int) -> tuple[View, Array, Array]:
         """The file of some positions that lie in one, and their rows and steps in it."""

@@ -53,7 +53,9 @@ class Appender:
         step = max([self._idle_step, *own, -1 if stored is None else stored])
         return None if step < 0 else step
 
-    def append(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> None:
+    def append(
+        self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any, extras: Any
+    ) -> None:
         if self.closed:
             raise ArgumentError(f"the Recorder of {self.file.path} {self.closed}: open a new one")
         if self._unsettled:
@@ -68,12 +70,18 @@ class Appender:
             step = self._check_step(step)
 
         count = 0
-        if buffer and where is None and not self._sampling:
-            count = buffer.try_put(start - self._stored, inputs, outputs, predicate)
+        if buffer and where is None:
+            count = buffer.try_put(start - self._stored, inputs, outputs, predicate, extras)
             if count == FULL:
                 self.flush()
-                count = buffer.try_put(0, inputs, outputs, predicate)
-        if not count and not (count := self._put(inputs, outputs, predicate, step, where)):
+                count = buffer.try_put(0, inputs, outputs, predicate, extras)
+        if not count:
+            checked = check_append(inputs, outputs, predicate, where, extras, self._expected)
+            count = self._put(*checked, step)
+        elif buffer and self._sampling:
+            at = start - self._stored
+            count = self._put(count, buffer.rows(at, at + count), self._expected, step)
+        if not count:
             return
         if step is not None and not (stretches and stretches[-1][1] == step):
             stretches.append((start, step))
@@ -82,17 +90,17 @@ class Appender:
         else:
             self.rows = start + count
 
-    def _put(self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any) -> int:
+    def _put(self, count: int, values: Checked, expected: Expected, step: int | None) -> int:
         """Copy an append into the buffer and return its rows, or deal with it otherwise."""
-        count, values, expected = check_append(inputs, outputs, predicate, where, self._expected)
         if count and self._options.sample:
             if self._sampling is None:
                 # A run that resumes a file must not repeat the draws of the run before.
                 key = (self._options.rank, self.rows, step or 0)
                 self._sampling = Sampling(self._options.sample, key)
-            given = values[names.INPUTS]
-            kept, weights = self._sampling.draw(given.T if isinstance(given, np.ndarray) else given)
-            count, values = len(kept), {**take(values, kept), names.WEIGHT: weights}
+            features = self._sampling.features(values[names.INPUTS], gridded=bool(expected.grid))
+            kept, weights = self._sampling.draw(features)
+            count = len(kept)
+            values = {**take(values, kept), names.WEIGHT: weights} if count else {}
         if not count:
             self._idle(step)
             return 0
@@ -156,10 +164,11 @@ class Appender:
         """Make the file fit for the first rows of this run."""
         file, options = self.file, self._options
         file.recover()  # a failed start may have made the file
-        merged = resume(expected, options.domain_name, file.snapshot)
+        merged = resume(expected, options.domain_name, options.run, file.snapshot)
         file.extend(options.additions(merged, file, stepped=stepped))
         self._expected, self._stepped = expected, stepped
-        self._buffer = Buffer(file.snapshot.schema)
+        quick, sampled = file.direct and not file.raw.durable, bool(options.sample)
+        self._buffer = Buffer(file.snapshot.schema, quick_commits=quick, sampled=sampled)
         return self._buffer
 
     def flush(self) -> None:
@@ -170,7 +179,7 @@ class Appender:
 
     def _commit_buffer(self, end: int) -> None:
         assert self._buffer is not None
-        self._commit(end - self._stored, self._buffer.head(end - self._stored))
+        self._commit(end - self._stored, self._buffer.rows(0, end - self._stored))
 
     def _commit(self, count: int, values: Checked) -> None:
         """Commit the rows that follow the stored ones."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._format.fields import Field
 from amsrecord._format.schema import Schema, Values
 from amsrecord.errors import is_callers
 
@@ -19,85 +18,124 @@ _MOST_BYTES = 32 * 2**20
 _MOST_ROWS = 2**16
 _FEWEST_ROWS = 4096  # so that the write of a column is worth its system call
 _FEW_ROWS = 128  # beyond this, a memoryview is too slow for strided columns
+_CHEAP_COPY_BYTES = 2**18  # copying more than this costs more than a quick commit
 _SEQUENCES = (list, tuple)
+_NUMBERS = {np.dtype(np.float64): (float, np.float64), np.dtype(np.int64): (int, np.int64)}
 
 
 class Buffer:
-    """Column-major storage. How much of it is in use is the caller's to know."""
+    """Rows, laid out as the file wants them. How much of it is in use is the caller's to know.
 
-    def __init__(self, schema: Schema):
-        sides = [schema.fields[side] for side in names.SIDES]
-        row_bytes = sum(side.row_bytes for side in sides)
-        wide = min(_FEWEST_ROWS, _MOST_BYTES // row_bytes)
+    `quick_commits` says that a commit takes only a few system calls for each dataset.
+    """
+
+    def __init__(self, schema: Schema, *, quick_commits: bool, sampled: bool):
+        by_column = schema.layout.by_column
+        row_bytes = sum(field.row_bytes for field in (*schema.sides, *schema.extras))
+        wide = min(_FEWEST_ROWS, _MOST_BYTES // row_bytes) if by_column else 0
         self.capacity = min(max(_BYTES // row_bytes, wide), _MOST_ROWS)
         self.largest = self.capacity // 2  # a larger append is not worth copying
-        # Rows first. The padding keeps the columns out of each other's cache sets.
-        self._arrays = {
-            name: np.empty((*field.shape, self.capacity + 16), field.dtype).T
-            for name, field in schema.fields.items()
-        }
+        if quick_commits and not by_column:
+            self.largest = min(self.largest, _CHEAP_COPY_BYTES // row_bytes)
+        # Sampling comes after the fast check's copy, so that pays only for a few rows.
+        self._most = min(self.largest, _FEW_ROWS) if sampled else self.largest
+        self._arrays: dict[str, Array] = {}  # rows first
+        for name, field in schema.fields.items():
+            if by_column and name in names.SIDES:  # padded, to keep out of each other's cache sets
+                self._arrays[name] = np.empty((field.shape[0], self.capacity + 16), field.dtype).T
+            else:
+                self._arrays[name] = np.empty((self.capacity, *field.shape), field.dtype)
         if names.WEIGHT in self._arrays:
             self._arrays[names.WEIGHT][:] = 1  # a Recorder samples every append, or none
-        self._widths = tuple(side.shape[0] for side in sides)
-        self._columns = {side: list(self._arrays[side].T) for side in names.SIDES}
         self._flags = [self._arrays[names.PREDICATE]] if names.PREDICATE in self._arrays else []
-        columns = [column for side in names.SIDES for column in self._columns[side]]
-        self._views = [column.data for column in (*columns, *self._flags)]
-        self._types = [np.ndarray] * len(self._views)
-        self._pick_inputs, self._pick_outputs = map(_picker, sides)
+        self._extras = {field.name: self._arrays[field.name] for field in schema.extras}
+        # For each side: all of it, and a view for each quantity, in the shape in which it comes.
+        self._sides = [
+            (
+                self._arrays[side.name],
+                {
+                    quantity.name: _view(self._arrays[side.name], quantity.places, quantity.shape)
+                    for quantity in (side.quantities if side.shape[0] <= names.MOST_COLUMNS else ())
+                },
+            )
+            for side in schema.sides
+        ]
+        self._widths = tuple(len(views) for _, views in self._sides)
+        targets = [view for _, views in self._sides for view in views.values()] + self._flags
+        scalars = len(self._sides) == 2 and all(target.ndim == 1 for target in targets)
+        self._plain = by_column and scalars and not self._extras
+        if self._plain:
+            self._views = [target.data for target in targets]
+            self._types = [np.ndarray] * len(targets)
+            self._pick_inputs, self._pick_outputs = (_picker(views) for _, views in self._sides)
 
-    def try_put(self, start: int, inputs: Any, outputs: Any, predicate: Any) -> int:
+    def try_put(self, start: int, inputs: Any, outputs: Any, predicate: Any, extras: Any) -> int:
         """Check and copy arrays that are just as the file wants them. It explains nothing.
 
         Returns their rows; FULL if they need an empty buffer; and 0 for anything else.
         """
         try:
-            if type(inputs) is dict and len(inputs) == self._widths[0]:
-                inputs = self._pick_inputs(inputs)
-            if type(outputs) is dict and len(outputs) == self._widths[1]:
-                outputs = self._pick_outputs(outputs)
-            if type(inputs) not in _SEQUENCES or type(outputs) not in _SEQUENCES:
-                return self._try_arrays(start, inputs, outputs, predicate)
-            given = [*inputs, *outputs] if predicate is None else [*inputs, *outputs, predicate]
-            if (len(inputs), len(outputs)) != self._widths or [*map(type, given)] != self._types:
-                return 0
-            count = len(given[0])
-            if start + count > self.capacity or (
-                count > _FEW_ROWS and not (count <= self.largest and given[0].flags.contiguous)
+            if not self._plain or extras is not None:
+                return self._try_arrays(start, inputs, outputs, predicate, extras)
+            first, second = inputs, outputs
+            if type(first) is dict and len(first) == self._widths[0]:
+                first = self._pick_inputs(first)
+            if type(second) is dict and len(second) == self._widths[1]:
+                second = self._pick_outputs(second)
+            if type(first) not in _SEQUENCES or type(second) not in _SEQUENCES:
+                return self._try_arrays(start, inputs, outputs, predicate, extras)
+            given = [*first, *second] if predicate is None else [*first, *second, predicate]
+            if (
+                (len(first), len(second)) != self._widths
+                or [*map(type, given)] != self._types
+                or start + (count := len(given[0])) > self.capacity
+                or (count > _FEW_ROWS and not (count <= self._most and given[0].flags.contiguous))
             ):
-                return self._try_arrays(start, inputs, outputs, predicate)
+                return self._try_arrays(start, inputs, outputs, predicate, extras)
             # For few rows, checks in Python would cost more than the copy. But a memoryview
             # itself takes only values of exactly its own type and shape.
             rows = slice(start, start + count)
             for view, column in zip(self._views, given):
                 view[rows] = column
-        except (TypeError, ValueError, KeyError, NotImplementedError) as error:
+            return count
+        except (TypeError, ValueError, KeyError, OverflowError, NotImplementedError) as error:
             if is_callers(error):
                 raise
             return 0
-        return count
 
-    def _try_arrays(self, start: int, inputs: Any, outputs: Any, predicate: Any) -> int:
-        if (predicate is None) == bool(self._flags):
+    def _try_arrays(
+        self, start: int, inputs: Any, outputs: Any, predicate: Any, extras: Any
+    ) -> int:
+        if (predicate is None) == bool(self._flags) or (outputs is None) != (len(self._sides) == 1):
             return 0
-        pairs = [(flags, predicate) for flags in self._flags]
-        for (side, columns), value in zip(self._columns.items(), (inputs, outputs)):
-            if type(value) in _SEQUENCES and len(value) == len(columns):
-                pairs += zip(columns, value)
+        # (target, value, whether a number will do)
+        items = [(flags, predicate, False) for flags in self._flags]
+        for (whole, views), value in zip(self._sides, (inputs, outputs)):
+            if type(value) is np.ndarray:
+                is_column = value.ndim == 1 and whole.shape[1:] == (1,)
+                items.append((whole[:, 0] if is_column else whole, value, False))
+            elif type(value) is dict and len(value) == len(views) > 0:
+                items += [(view, value[name], True) for name, view in views.items()]
+            elif type(value) in _SEQUENCES and len(value) == whole.shape[1] and views:
+                items += [(whole[:, place], item, False) for place, item in enumerate(value)]
             else:
-                is_column = len(columns) == 1 and getattr(value, "ndim", 0) == 1
-                pairs.append((columns[0] if is_column else self._arrays[side], value))
-        count = len(pairs[0][1]) if type(pairs[0][1]) is np.ndarray else 0
-        if not 0 < count <= self.largest:
+                return 0
+        count = next((len(v) for t, v, _ in items if type(v) is np.ndarray and v.ndim == t.ndim), 0)
+        if extras is not None or self._extras:
+            if type(extras) is not dict or len(extras) != len(self._extras):
+                return 0
+            items += [(array, extras[name], True) for name, array in self._extras.items()]
+        if not 0 < count <= self._most:
             return 0
         if start + count > self.capacity:
             return FULL
-        for array, value in pairs:
+        for array, value, takes_number in items:
             target = array[start : start + count]
-            if (
-                type(value) is not np.ndarray
-                or value.shape != target.shape
-                or value.dtype != array.dtype
+            if type(value) is np.ndarray:
+                if value.shape != target.shape or value.dtype != array.dtype:
+                    return 0
+            elif not (
+                takes_number and array.ndim == 1 and type(value) in _NUMBERS.get(array.dtype, ())
             ):
                 return 0
             target[...] = value
@@ -105,18 +143,24 @@ class Buffer:
 
     def put(self, start: int, stop: int, values: Values) -> None:
         for name, rows in values.items():
+            target, place = self._arrays[name][start:stop], 0
             if isinstance(rows, np.ndarray):
-                self._arrays[name][start:stop] = rows
-            else:
-                for column, given in zip(self._columns[name], rows):
-                    column[start:stop] = given
+                target[...] = rows
+                continue
+            for segment in rows:
+                target[:, place : (place := place + segment.shape[1])] = segment
 
-    def head(self, rows: int) -> dict[str, Array]:
+    def rows(self, start: int, stop: int) -> dict[str, Array]:
         """Views, which the next `put` overwrites."""
-        return {name: array[:rows] for name, array in self._arrays.items()}
+        return {name: array[start:stop] for name, array in self._arrays.items()}
 
 
-def _picker(side: Field) -> Callable[[Any], Any]:
+def _view(side: Array, places: slice, shape: tuple[int, ...]) -> Array:
+    """Splitting an axis never copies."""
+    return side[:, places].reshape(len(side), *shape, *side.shape[2:])
+
+
+def _picker(views: dict[str, Array]) -> Callable[[Any], Any]:
     """Takes a side's columns, in order, from a mapping."""
-    pick = operator.itemgetter(*side.columns)
-    return pick if len(side.columns) > 1 else lambda mapping: (pick(mapping),)
+    pick = operator.itemgetter(*views)
+    return pick if len(views) > 1 else lambda mapping: (pick(mapping),)

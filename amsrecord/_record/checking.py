@@ -2,50 +2,54 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from amsrecord._checks import Array, DType, listing
 from amsrecord._format import names
-from amsrecord._format.fields import Field, side_field
+from amsrecord._format.fields import Field, Shape, expand, side_field
+from amsrecord._format.layouts import COLUMNS, TENSORS
 from amsrecord._hdf5.values import cast
-from amsrecord._record.arguments import Side, check_total_width, split_side, to_numpy
+from amsrecord._record.arguments import DECLARE, NUMBERS, Side, row_axes, split_side, to_numpy
 from amsrecord._record.expected import Expected, check_names
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 Checked = dict[str, Any]  # `Values`: views of the caller's arrays, unless they had to change
 
+_KINDS = {bool: "b", int: "iu", float: "f"}
+
 
 def take(values: Checked, rows: Array) -> Checked:
     return {
-        name: given[rows] if isinstance(given, np.ndarray) else [column[rows] for column in given]
+        name: given[rows] if isinstance(given, np.ndarray) else [part[rows] for part in given]
         for name, given in values.items()
     }
 
 
 def check_append(
-    inputs: Any, outputs: Any, predicate: Any, where: Any, known: Expected
+    inputs: Any, outputs: Any, predicate: Any, where: Any, extras: Any, known: Expected
 ) -> tuple[int, Checked, Expected]:
     """The rows to keep, their values, and all that is known of the recording once they are kept."""
-    sides = {key: split_side(value, key) for key, value in zip(names.SIDES, (inputs, outputs))}
-    if hasattr(inputs, "iloc") and hasattr(outputs, "iloc"):
-        _check_same_index(inputs.index, outputs.index)
-    check_total_width(sum(len(side.columns) for side in sides.values()), "inputs and outputs")
+    sides = _split(inputs, outputs, known)
     shape = _common_shape(*sides.values())
     rows = math.prod(shape)
     fields = {key: _align(key, side, known) for key, side in sides.items()}
-    values: Checked = {key: side.values for key, side in sides.items()}
-    types = {
-        column.dtype
-        for side in sides.values()
-        for column in (side.columns[:1] if side.is_table else side.columns)
+    dtype = _stored_type(list(sides.values()), known, rows)
+    values: Checked = {
+        key: [_for_all(segment, rows) for segment in side.segments] for key, side in sides.items()
     }
-    dtype = _stored_type(types, known, rows)
-    if not known.fixed:
-        known = dataclasses.replace(known, sides=fields, dtype=dtype, fixed=True)
     if (flags := _check_predicate(predicate, known, shape)) is not None:
         values[names.PREDICATE] = flags
+    given = _check_extras(extras, known, shape)
+    values.update(given)
+    if not known.fixed:
+        own = {n: Field(n, v.dtype, v.shape[1:], is_extra=True) for n, v in sorted(given.items())}
+        layout = known.layout or (TENSORS if known.grid or outputs is None else COLUMNS)
+        known = dataclasses.replace(
+            known, sides=fields, extras=own, dtype=dtype, layout=layout, fixed=True
+        )
     if where is not None:
         mask = _per_row(where, "where", shape)
         if mask.dtype != bool and rows:
@@ -54,66 +58,124 @@ def check_append(
             )
         kept = np.flatnonzero(mask)
         rows, values = len(kept), take(values, kept)
-    if types != {dtype}:
-        values.update({key: _cast(values[key], fields[key], dtype, known) for key in sides})
+    for key in sides:
+        values[key] = _cast(values[key], fields[key], dtype, known)
     return rows, values, known
 
 
-def _check_same_index(first: Any, second: Any) -> None:
-    if len(first) == len(second) and not first.equals(second):
+def _split(inputs: Any, outputs: Any, known: Expected) -> dict[str, Side]:
+    if outputs is None and names.OUTPUTS in known.sides:
+        raise ArgumentTypeError(
+            "outputs is None, but this recording has outputs: pass a numeric array for them, "
+            "or record states alone under another prefix"
+        )
+    if outputs is not None and known.states_alone:
+        raise ArgumentError(
+            "this recording holds states alone: leave out the outputs, or use another prefix"
+        )
+    sides = {}
+    for key, value in zip(names.SIDES, (inputs,) if outputs is None else (inputs, outputs)):
+        # Another program's tensors have axes that nobody declared.
+        grid = known.sides[key].shape[1:] if key in known.sides else known.grid
+        sides[key] = split_side(value, key, known.shapes, grid)
+        if not sides[key].width:
+            raise ArgumentError(f"{key} has no columns: give it at least one")
+    paired = hasattr(inputs, "iloc") and hasattr(outputs, "iloc") and len(inputs) == len(outputs)
+    if paired and not inputs.index.equals(outputs.index):
         raise ArgumentError(
             "inputs and outputs have different pandas indexes, but rows are paired by position: "
             "align them, or call .reset_index(drop=True) on both"
         )
+    width = sum(side.width for side in sides.values())
+    if width > names.MOST_COLUMNS and known.layout is not TENSORS:
+        raise ArgumentError(
+            f"{width:,} columns are more than the limit of {names.MOST_COLUMNS:,}. If they are "
+            f"the points of a snapshot or its tensors: {DECLARE}. For rows that really are so "
+            "wide, pass layout='tensors'"
+        )
+    return sides
 
 
-def _common_shape(inputs: Side, outputs: Side) -> tuple[int, ...]:
-    rows = math.prod(inputs.shape), math.prod(outputs.shape)
+def _for_all(array: Array, rows: int) -> Array:
+    return array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:]))
+
+
+def _common_shape(inputs: Side, outputs: Side | None = None) -> Shape:
+    if outputs is None or not (inputs.rows and outputs.rows):
+        return inputs.rows or (outputs.rows if outputs else ())
+    rows = math.prod(inputs.rows), math.prod(outputs.rows)
     if rows[0] != rows[1]:
-        transposed = (inputs.is_table and len(inputs.columns) == rows[1]) or (
-            outputs.is_table and len(outputs.columns) == rows[0]
-        )
+        hint = f". {DECLARE}" * (len(inputs.rows) + len(outputs.rows) > 2)
+        if (inputs.is_table and inputs.width == rows[1]) or (
+            outputs.is_table and outputs.width == rows[0]
+        ):
+            hint = ". An array is (rows, features): did you mean its .T?"
         raise ArgumentError(
-            f"inputs has {rows[0]} rows, but outputs has {rows[1]}: they need the same length"
-            + (". An array is (rows, features): did you mean its .T?" if transposed else "")
+            f"inputs has {rows[0]} rows, but outputs has {rows[1]}: they need the same length{hint}"
         )
-    if len(inputs.shape) > 1 and len(outputs.shape) > 1 and inputs.shape != outputs.shape:
+    if len(inputs.rows) > 1 and len(outputs.rows) > 1 and inputs.rows != outputs.rows:
         raise ArgumentError(
-            f"the input fields have shape {inputs.shape}, but the output fields "
-            f"{outputs.shape}: their cells would not line up"
+            f"the input fields have shape {inputs.rows}, but the output fields "
+            f"{outputs.rows}: their cells would not line up"
         )
-    return max(inputs.shape, outputs.shape, key=len)
+    return max(inputs.rows, outputs.rows, key=len)
 
 
 def _align(key: str, side: Side, known: Expected) -> Field:
-    """Put named columns in the file's order, and describe them."""
-    field = known.sides.get(key) or side_field(key, np.dtype(float), (len(side.columns),))
-    expected, width = field.columns, field.shape[0]
+    """Put named segments in the file's order, and describe them."""
+    field = known.sides.get(key) or side_field(
+        key, np.dtype(float), (side.width, *known.grid), gridded=True
+    )
     if side.names is not None:
-        if sorted(side.names) == sorted(expected):
-            by_name = dict(zip(side.names, side.columns))
-            side.columns = [by_name[name] for name in expected]
+        if not field.columns:
+            raise ArgumentError(
+                f"this recording's {key} have rows of shape {field.shape} and no names: pass one "
+                f"array, or name its channels after declaring grid={field.shape[1:]}"
+            )
+        if side.width > names.MOST_NAMED_COLUMNS:
+            raise ArgumentError(
+                f"{key} has {side.width:,} named columns, and the limit is "
+                f"{names.MOST_NAMED_COLUMNS:,}: declare their long axes with grid=, not shapes="
+            )
+        columns = expand(side.names, known.shapes)
+        if columns == field.columns:
+            return field
+        if len(columns) == side.width and sorted(columns) == sorted(field.columns):
+            places = {column: place for place, column in enumerate(field.columns)}
+            starts = (places[expand([name], known.shapes)[0]] for name in side.names)
+            order = np.argsort(list(starts)).tolist()
+            side.segments[:] = [side.segments[index] for index in order]
             return field
         if known.fixed or field.named:
             raise ArgumentError(
                 f"{key} has the names {listing(side.names)}, but this recording's are "
-                f"{listing(expected)}: use those, or record under another prefix"
+                f"{listing(quantity.name for quantity in field.quantities)}: use those, "
+                "or record under another prefix"
             )
-    if len(side.columns) != width:
-        hint = ". Did you mean its .T?" if side.is_table and side.shape[0] == width else ""
+    if side.width != field.shape[0]:
+        transposed = side.is_table and side.rows[0] == field.shape[0] and not field.shape[1:]
         raise ArgumentError(
-            f"{key} has {len(side.columns)} columns, but this recording has {width} "
-            f"({listing(expected)}); other widths need another prefix or directory{hint}"
+            f"{key} has {side.width} columns, but this recording has {field.shape[0]} "
+            f"({listing(field.columns)}); other widths need another prefix or directory"
+            + ". Did you mean its .T?"
+            * transposed
         )
-    return field._replace(columns=check_names(side.names, key), named=True) if side.names else field
+    if side.names is None:
+        return field
+    return field._replace(columns=expand(check_names(side.names, key), known.shapes), named=True)
 
 
-def _stored_type(types: set[DType], known: Expected, rows: int) -> DType:
+def _stored_type(sides: list[Side], known: Expected, rows: int) -> DType:
+    """As in NumPy, a plain number that stands beside arrays takes their type."""
+    alone = known.dtype is None and rows == 1 and not (known.grid or known.shapes)
+    types = {s.dtype for side in sides for s in side.segments if id(s) not in side.numbers}
+    if alone or not types:
+        types = {segment.dtype for side in sides for segment in side.segments}
     dtype = known.dtype
     if dtype is None:
         narrow = all(np.can_cast(kind, np.float32) for kind in types)
         dtype = np.dtype(np.float32 if narrow else np.float64)
-    wide = [kind for kind in types if not np.can_cast(kind, dtype)]
+    wide = [kind for kind in types if kind != dtype and not np.can_cast(kind, dtype)]
     if wide and rows and not known.may_narrow:
         raise ArgumentTypeError(
             f"this recording stores {dtype}, so {wide[0].name} values would lose precision: "
@@ -122,15 +184,55 @@ def _stored_type(types: set[DType], known: Expected, rows: int) -> DType:
     return dtype
 
 
-def _cast(given: Any, field: Field, dtype: DType, known: Expected) -> Any:
-    def one(values: Array, what: str) -> Array:
-        if known.may_narrow and values.dtype.kind != "f":
-            return values.astype(dtype)
-        return cast(values, dtype, what)
+def _cast(segments: list[Array], field: Field, dtype: DType, known: Expected) -> list[Array]:
+    result, place = [], 0
+    for segment in segments:
+        if segment.dtype == dtype or (known.may_narrow and segment.dtype.kind != "f"):
+            result.append(segment.astype(dtype, copy=False))
+        else:
+            one = segment.shape[1] == 1 and field.columns
+            result.append(
+                cast(segment, dtype, f"column {field.columns[place]!r}" if one else field.name)
+            )
+        place += segment.shape[1]
+    return result
 
-    if isinstance(given, np.ndarray):
-        return one(given, field.name)
-    return [one(column, f"column {name!r}") for column, name in zip(given, field.columns)]
+
+def _check_extras(extras: Any, known: Expected, shape: Shape) -> dict[str, Array]:
+    extras = {} if extras is None else extras
+    if not isinstance(extras, Mapping) or not all(isinstance(name, str) for name in extras):
+        raise ArgumentTypeError("extras must map names to values, as in {'time': t, 'cell': ids}")
+    if (known.fixed or known.extras) and extras.keys() != known.extras.keys():
+        raise ArgumentError(
+            f"extras has the names {listing(extras)}, but this recording's are "
+            f"{listing(known.extras)}: give the same ones in every append, or use another prefix"
+        )
+    found, rows = {}, math.prod(shape)
+    for name, value in extras.items():
+        label, field = f"extras[{name!r}]", known.extras.get(name)
+        array, own = to_numpy(value, label), known.shapes.get(name, ())
+        dtype = array.dtype.newbyteorder("=")
+        if field and dtype != field.dtype:
+            fits = type(value) in NUMBERS and field.dtype.kind in _KINDS[type(value)]
+            with np.errstate(all="ignore"):
+                fits = fits and (array.astype(field.dtype).item() == value or value != value)
+            if rows and not fits:
+                raise ArgumentTypeError(
+                    f"{label} is {dtype}, but this recording's is {field.dtype}, which its first "
+                    "rows fixed: give it one type throughout, such as 0.0 and not 0 for a time"
+                )
+            dtype = field.dtype
+        if dtype.itemsize > 8:
+            raise ArgumentTypeError(f"{label} is a long double: convert it to float64")
+        axes = row_axes(array, label, own, ())
+        if axes not in (shape, (rows,), ()):
+            raise ArgumentError(
+                f"{label} has shape {array.shape}, but needs one value for each row (shape "
+                f"{shape + own}) or one for all. Declare a vector's components with shapes="
+            )
+        array = array.astype(dtype, copy=False).reshape(math.prod(axes), *own)
+        found[str(name)] = _for_all(array, rows)
+    return found
 
 
 def _check_predicate(predicate: Any, known: Expected, shape: tuple[int, ...]) -> Array | None:
@@ -157,7 +259,7 @@ def _check_predicate(predicate: Any, known: Expected, shape: tuple[int, ...]) ->
 
 def _per_row(value: Any, what: str, shape: tuple[int, ...]) -> Array:
     array = to_numpy(value, what)
-    if array.shape not in (shape, (math.prod(shape),)):
+    if array.shape not in (shape, (math.prod(shape),)) and (array.ndim or math.prod(shape) != 1):
         raise ArgumentError(
             f"{what} has shape {array.shape}, but needs one value for each row: shape {shape}"
         )

@@ -9,7 +9,6 @@ import numpy as np
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
 from amsrecord._format.fields import PREDICATE, WEIGHT, Field
-from amsrecord._format.layouts import COLUMNS
 from amsrecord._format.schema import Schema
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._hdf5 import values
@@ -39,7 +38,7 @@ def check_attrs(attrs: Any) -> dict[str, Array]:
         raise ArgumentTypeError(f"attrs must be a mapping with str keys, not {attrs!r}")
     for key in attrs:
         values.check_text(key, "a key of attrs")
-        if not key or key in names.RESERVED_ATTRIBUTES or key.startswith(names.GROUP):
+        if not key or not names.is_users(key):
             raise ArgumentError(f"the attribute name {key!r} is reserved: choose another")
     return {key: values.storable(value, f"attrs[{key!r}]").copy() for key, value in attrs.items()}
 
@@ -48,6 +47,7 @@ def check_attrs(attrs: Any) -> dict[str, Array]:
 class Options:
     domain_name: str
     rank: int
+    run: str | None
     units: dict[str, str]
     attrs: dict[str, Array]
     compression: str | None
@@ -56,37 +56,54 @@ class Options:
     sample: Sampler | None
 
     def sides(self, expected: Expected, found: Snapshot) -> dict[str, Field]:
-        """With their units. Raises if those contradict the file's."""
-        known = [name for side in names.SIDES for name in expected.sides[side].columns]
-        if unknown := self.units.keys() - set(known):
+        """With their shapes and units. Raises if those name nothing, or contradict the file's."""
+        sides = {name: side.with_shapes(expected.shapes) for name, side in expected.sides.items()}
+        quantities = [(side, quantity) for side in sides.values() for quantity in side.quantities]
+        known = [quantity.name for _, quantity in quantities]
+        if unknown := expected.shapes.keys() - {*known, *expected.extras} if expected.fixed else ():
+            raise ArgumentError(
+                f"shapes names {listing(sorted(unknown))}, but the quantities are {listing(known)}"
+            )
+        if unknown := self.units.keys() - {*known, *(c for s in sides.values() for c in s.columns)}:
             raise ArgumentError(
                 f"units names {listing(sorted(unknown))}, but the columns are {listing(known)}"
             )
-        sides = {}
-        for side in names.SIDES:
-            field = expected.sides[side]
-            stored = found.schema.fields.get(side, field).units or ("",) * len(field.columns)
-            units = tuple(self.units.get(name) or unit for name, unit in zip(field.columns, stored))
-            for name, old, new in zip(field.columns, stored, units):
+        given = {
+            column: self.units.get(column) or self.units.get(quantity.name)
+            for side, quantity in (quantities if self.units else ())
+            for column in side.columns[quantity.places]
+        }
+        for side in sides.values():
+            stored = found.schema.fields.get(side.name, side).units or ("",) * len(side.columns)
+            units = tuple(given.get(name) or unit for name, unit in zip(side.columns, stored))
+            for name, old, new in zip(side.columns, stored, units):
                 if old not in ("", new):
                     raise DataError(
                         f"{found.path} has {name!r} in {old!r}, but this Recorder has it in "
                         f"{new!r}: match the file, or record under another prefix or directory"
                     )
-            sides[side] = field._replace(
-                dtype=expected.dtype or field.dtype, units=units * any(units)
-            )
-        return sides
+            dtype = expected.dtype or side.dtype
+            sides[side.name] = side._replace(dtype=dtype, units=units * any(units))
+        return {name: sides[name] for name in names.SIDES if name in sides}
 
     def additions(self, expected: Expected, file: RankFile, *, stepped: bool) -> Additions:
         """All that the file must have for this run's rows."""
-        found = file.snapshot
+        found, layout = file.snapshot, expected.layout
+        assert layout is not None
         fields = self.sides(expected, found)
         if expected.predicate:
             fields[names.PREDICATE] = PREDICATE
         if self.sample or names.WEIGHT in found.schema.fields:
             fields[names.WEIGHT] = WEIGHT
-        schema = Schema(COLUMNS, fields, self.domain_name, stepped or found.schema.stepped)
+        stepped, run = stepped or found.schema.stepped, self.run or found.schema.run
+        schema = Schema(layout, {**fields, **expected.extras}, self.domain_name, stepped, run)
+        arrays = schema.arrays(self.chunk_rows, None if file.direct else self.compression)
+        for name, (field, chunk_rows, _, _) in arrays.items():
+            if chunk_rows * field.row_bytes >= 2**32 and name not in found.arrays:
+                raise ArgumentError(
+                    f"chunk_rows={chunk_rows} gives {name!r} chunks of 4 GiB or more, which HDF5 "
+                    "cannot store: leave it out"
+                )
         stored = file.stored_attributes(self.attrs)
         for key, value in stored.items():
             given = self.attrs[key]
@@ -96,5 +113,4 @@ class Options:
         attrs = {key: value for key, value in self.attrs.items() if key not in stored}
         if found.file_id is None:
             attrs[names.RANK] = np.array(self.rank, np.int64)
-        compression = None if file.direct else self.compression
-        return Additions(schema, schema.arrays(self.chunk_rows, compression), attrs)
+        return Additions(schema, arrays, attrs)

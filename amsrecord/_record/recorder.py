@@ -15,14 +15,14 @@ from numpy.typing import DTypeLike
 
 from amsrecord import _checks, _ranks
 from amsrecord._format import names
-from amsrecord._format.fields import side_field
-from amsrecord._format.layouts import EMPTY
+from amsrecord._format.fields import expand, side_field
+from amsrecord._format.layouts import AMS_LAYOUTS, EMPTY
 from amsrecord._format.schema import COMPRESSIONS
 from amsrecord._hdf5.structures import Unsupported
 from amsrecord._io.drafts import make_directory
 from amsrecord._record.appender import Appender
 from amsrecord._record.calllock import CallLock
-from amsrecord._record.expected import Expected, check_names, resume
+from amsrecord._record.expected import Expected, check_names, check_shape, check_shapes, resume
 from amsrecord._record.options import Options, check_attrs, check_units
 from amsrecord._record.sampling.samplers import Sampler, check_sampler
 from amsrecord._store.rankfile import RankFile
@@ -55,6 +55,10 @@ class Recorder:
         chunk_rows: Rows in each HDF5 chunk of a new file.
         engine: "direct" is kill-proof, "hyperslab" goes through h5py, "auto" prefers "direct".
         sample: A `UniformSampler` or `CoverageSampler`, to keep only a share of the rows.
+        shapes: The components of named vectors and tensors, as in {"stress": (3, 3)}.
+        grid: The last axes of every input and output, which then belong to one row.
+        layout: By default the file's, else "tensors" with a grid or without outputs.
+        run: One simulation of a campaign. Its files go to `<directory>/<run>/`.
     """
 
     def __init__(
@@ -78,6 +82,10 @@ class Recorder:
         chunk_rows: int | None = None,
         engine: Literal["auto", "direct", "hyperslab"] = "auto",
         sample: Sampler | None = None,
+        shapes: Mapping[str, Sequence[int]] | None = None,
+        grid: Sequence[int] | None = None,
+        layout: Literal["columns", "tensors"] | None = None,
+        run: str | None = None,
     ):
         _checks.choice("compression", compression, COMPRESSIONS)
         if chunk_rows is not None:
@@ -87,6 +95,7 @@ class Recorder:
         options = Options(
             names.check_domain(domain_name),
             _ranks.rank_of(rank, comm),
+            names.check_run(run),
             check_units(units),
             check_attrs(attrs),
             compression,
@@ -94,18 +103,20 @@ class Recorder:
             _check_interval(flush_interval),
             check_sampler(sample),
         )
-        expected = _expected(input_names, output_names, dtype, store_predicate)
+        expected = _expected(
+            (input_names, output_names), dtype, store_predicate, shapes, grid, layout
+        )
         prefix = domain_name if prefix is None else prefix
         name = names.file_name(prefix, options.rank, predicate=expected.predicate)
-        folder = _checks.path("directory", directory)
+        folder = _checks.path("directory", directory) / (run or "")
         direct = _may_be_direct(engine, compression)
         make_directory(folder, sync=_checks.flag("fsync", fsync))
 
         file = RankFile(folder / name, direct=direct, durable=bool(fsync))
         try:
             _load(file, engine, compression)
-            expected = resume(expected, domain_name, file.snapshot)
-            if sum(side.named for side in expected.sides.values()) == len(names.SIDES):
+            expected = resume(expected, domain_name, run, file.snapshot)
+            if sum(side.named for side in expected.sides.values()) == 2 - expected.states_alone:
                 options.sides(expected, file.snapshot)
             if restart_step is not None:
                 file.roll_back(restart_step)
@@ -130,23 +141,26 @@ class Recorder:
     def append(
         self,
         inputs: Any,
-        outputs: Any,
+        outputs: Any = None,
         predicate: Any = None,
         *,
         step: int | None = None,
         where: Any = None,
+        extras: Mapping[str, Any] | None = None,
     ) -> None:
         """Copy a batch of rows. If this raises, `rows` tells whether the batch was kept.
 
         Args:
             inputs, outputs: Each a mapping of names to arrays, a list of 1-D arrays, a
-                (rows, features) array, a 1-D array, or a DataFrame.
+                (rows, features) array, a 1-D array, or a DataFrame. A named array has the
+                axes (rows..., components..., grid...). Without outputs, states alone are kept.
             predicate: True for each row whose outputs came from a surrogate.
             step: The timestep. Give it always or never; it must not decrease.
             where: A boolean mask of the rows to keep.
+            extras: Named values that are no features, such as the time or material numbers.
         """
         append = self._appender.append
-        self._calls.run(append, _refuse_nested, inputs, outputs, predicate, step, where)
+        self._calls.run(append, _refuse_nested, inputs, outputs, predicate, step, where, extras)
 
     def flush(self) -> None:
         """Commit every append so far."""
@@ -220,14 +234,25 @@ def _check_interval(flush_interval: Any) -> float:
     return seconds
 
 
-def _expected(input_names: Any, output_names: Any, dtype: Any, predicate: Any) -> Expected:
+def _expected(
+    given_names: tuple[Any, Any], dtype: Any, predicate: Any, shapes: Any, grid: Any, layout: Any
+) -> Expected:
+    layouts = {known.name: known for known in AMS_LAYOUTS if known.appendable}
+    _checks.choice("layout", layout, (None, *layouts))
+    shapes, grid = check_shapes(shapes), () if grid is None else check_shape(grid, "grid")
+    if grid and layout and layouts[layout].flat:
+        raise ArgumentError(
+            "AMS's columns hold one number for each row: grid= needs layout='tensors'"
+        )
     sides = {}
-    for side, given in zip(names.SIDES, (input_names, output_names)):
+    for side, given in zip(names.SIDES, given_names):
         if given is not None:
-            columns = check_names(given, names.NAMES[side])
-            sides[side] = side_field(side, np.dtype(float), (len(columns),), columns)
+            columns = expand(check_names(given, names.NAMES[side]), shapes)
+            shape = (len(columns), *grid)
+            sides[side] = side_field(side, np.dtype(float), shape, columns, gridded=True)
     chosen = None if dtype is None else _checks.dtype(dtype, floating=True)
-    return Expected(sides, chosen, dtype is not None, _checks.flag("store_predicate", predicate))
+    predicate = _checks.flag("store_predicate", predicate)
+    return Expected(sides, chosen, dtype is not None, predicate, shapes, grid, layouts.get(layout))
 
 
 def _may_be_direct(engine: str, compression: str | None) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 from amsrecord._checks import Array
+from amsrecord._format.layouts import Block
 from amsrecord._format.schema import Schema, StoredArray
 
 
@@ -28,7 +29,7 @@ class Engine(Protocol):
     def extend(self, additions: Additions, lengths: Mapping[str, int]) -> None:
         """Add to the file, and cut the present arrays to `lengths`."""
 
-    def append(self, blocks: Mapping[str, Array]) -> None:
+    def append(self, blocks: Mapping[str, Block]) -> None:
         """Commit rows, in their arrays' types, to the named arrays: all of them or none."""
 
     def shrink(self, lengths: Mapping[str, int]) -> None:

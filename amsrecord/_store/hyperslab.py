@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 import h5py
 
 from amsrecord._checks import Array
-from amsrecord._format.schema import create_array, write_labels
+from amsrecord._format.labels import write_labels
+from amsrecord._format.layouts import Block
+from amsrecord._format.schema import create_array
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.editor import Editor
@@ -50,7 +52,7 @@ class HyperslabEngine:
 
         self._edit(change)
 
-    def append(self, blocks: Mapping[str, Array]) -> None:
+    def append(self, blocks: Mapping[str, Block]) -> None:
         self._edit(lambda file: access.append_rows(file, blocks))
 
     def shrink(self, lengths: Mapping[str, int]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._format.schema import write_labels
+from amsrecord._format.labels import write_labels
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.structures import Unsupported
 from amsrecord._store.engine import Additions
@@ -30,7 +30,7 @@ def copy_attributes(source: Any, target: Any) -> None:
 
 def check_movable(file: h5py.File, arrays: Collection[str]) -> None:
     """Raise if an attribute of an object that would get a new header cannot follow it."""
-    for owner in (file[name] for name in ("/", names.GROUP, *arrays) if name in file):
+    for owner in (file[name] for name in ("/", *_groups(arrays), *arrays) if name in file):
         for key in owner.attrs:
             dtype = owner.attrs.get_id(key).dtype
             if dtype.hasobject and h5py.check_string_dtype(dtype) is None:
@@ -52,7 +52,7 @@ def copy_metadata(
     def carry(path: str, target: h5py.Group) -> None:
         copy_attributes(old[path or "/"], target)
         for name, address in access.members(old[path or "/"]).items():
-            if path + name in arrays or path + name == names.GROUP:
+            if path + name in arrays or path + name in groups:
                 continue
             if address is None:
                 target[name] = old.get(path + name, getlink=True)
@@ -61,6 +61,7 @@ def copy_metadata(
             else:
                 old.copy(path + name, target, name)
 
+    groups = _groups(arrays)
     carry("", root)
     if additions:
         write_labels(root, additions.schema, additions.attrs)
@@ -68,5 +69,11 @@ def copy_metadata(
         root[name] = dataset
         if name in old:
             copy_attributes(old[name], dataset)
-    if names.GROUP in old:
-        carry(f"{names.GROUP}/", root.require_group(names.GROUP))
+    for group in (group for group in groups if group in old):
+        carry(f"{group}/", root.require_group(group))
+
+
+def _groups(arrays: Collection[str]) -> list[str]:
+    """Those that hold arrays, and so are made anew with them."""
+    has_extras = any(name.startswith(f"{names.EXTRAS}/") for name in arrays)
+    return [names.GROUP, names.EXTRAS] if has_extras else [names.GROUP]

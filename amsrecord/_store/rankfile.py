@@ -11,7 +11,8 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names, unwritten
-from amsrecord._format.layouts import COLUMNS, EMPTY
+from amsrecord._format.labels import missing_marks
+from amsrecord._format.layouts import EMPTY, Block
 from amsrecord._format.schema import Schema, Values
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.survey import Survey
@@ -32,7 +33,7 @@ from amsrecord._store.history import History, read_history, rows_before
 from amsrecord._store.hyperslab import HyperslabEngine, check_extendable
 from amsrecord.errors import DataError, FileError, add_way_out, is_damage
 
-_FILL_ROWS = 2**20
+_FILL_BYTES = 2**23
 _MOVE_AWAY = "Run `amsrecord repair` on it, move it away, or record under another prefix"
 
 
@@ -47,9 +48,9 @@ class Commit(NamedTuple):
     values: Values  # of every field of the schema
     entries: Array | None = None  # for the step index
 
-    def blocks(self, schema: Schema) -> dict[str, Array]:
+    def blocks(self, schema: Schema) -> dict[str, Block]:
         """The rows of each dataset."""
-        blocks: dict[str, Array] = {}
+        blocks: dict[str, Block] = {}
         for name, rows in self.values.items():
             blocks.update(schema.layout.split(schema.fields[name], rows))
         if self.entries is not None:
@@ -172,7 +173,7 @@ class RankFile:
             self._make_writable()
         self._append(commit.blocks(self.snapshot.schema), commit.rows)
 
-    def _append(self, blocks: Mapping[str, Array], rows: int = 0) -> None:
+    def _append(self, blocks: Mapping[str, Block], rows: int = 0) -> None:
         self.state = State.FAILED
         self._engine.append(blocks)
         self.rows += rows
@@ -190,17 +191,28 @@ class RankFile:
         self.tidy()
 
     def extend(self, additions: Additions) -> None:
-        """Add what the file lacks, creating it if need be. Earlier rows get weight 1."""
+        """Add what the file lacks, creating it if need be, and fill in what earlier rows lack."""
         self.recover()
-        found = self.snapshot
+        found, schema = self.snapshot, additions.schema
         arrays = {name: new for name, new in additions.arrays.items() if name not in found.arrays}
+        # The marks go first, so that no filler is ever taken for a value.
+        marks = missing_marks({extra.name: found.lacking(extra.name) for extra in schema.extras})
+        stored = self.stored_attributes(marks)
+        marks = {
+            k: v for k, v in marks.items() if v.tolist() != np.asarray(stored.get(k, [])).tolist()
+        }
         if self.state is State.ABSENT:
             self._create(additions)
-        elif additions.attrs or additions.schema != found.schema:
-            self._extend(additions._replace(arrays=arrays))
+        elif additions.attrs or marks or schema != found.schema:
+            self._extend(Additions(schema, arrays, {**additions.attrs, **marks}))
         self._claim.drop_placeholder()
-        while missing := self.rows - self.history.lengths.get(names.WEIGHTS, self.rows):
-            self.commit(Commit(0, {names.WEIGHT: np.ones(min(missing, _FILL_ROWS))}))
+        for field in schema.fields.values():
+            path, value = schema.layout.datasets(field)[0], field.absent if field.is_extra else 1
+            while (
+                names.is_companion(path) and (count := self.rows - self.history.lengths[path]) > 0
+            ):
+                shape = (min(count, _FILL_BYTES // field.row_bytes + 1), *field.shape)
+                self.commit(Commit(0, {field.name: np.full(shape, value, field.dtype)}))
 
     def _extend(self, additions: Additions) -> None:
         marks = unwritten.marks(self._look(unwritten.late_columns)[0])
@@ -277,7 +289,7 @@ class RankFile:
 
     def stored_attributes(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         def read(survey: Survey) -> dict[str, Any]:
-            return {key: survey.file.attrs[key] for key in keys if key in survey.keys}
+            return {key: survey.file.attrs[key] for key in keys if key in survey.labels.keys}
 
         return (self._look(read) if keys else None) or {}
 
@@ -318,10 +330,10 @@ class RankFile:
 
 def _check_appendable(found: Snapshot) -> None:
     path, layout = found.path, found.schema.layout
-    if layout is not COLUMNS:
+    if not layout.appendable:
         raise DataError(
             f"{path} has the {layout.name} layout, and a Recorder appends only to AMS's "
-            "columns layout: record under another prefix or directory"
+            "columns and tensors layouts: record under another prefix or directory"
         )
     if found.ragged:
         raise DataError(

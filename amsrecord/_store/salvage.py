@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from amsrecord._format import unwritten
-from amsrecord._format.ranges import Ranges, merge, without
+from amsrecord._format.ranges import Ranges, merge, where, without
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access, chunktree
 from amsrecord._hdf5.overlay import Overlay
@@ -78,8 +78,7 @@ def _unreadable(
                     view[start:stop].reshape(stop - start, -1).view(np.uint8) for view in views
                 ]
                 whole = (found[0] == found[-1]).all(1)
-            edges = np.flatnonzero(np.diff(whole, prepend=True, append=True)) + start
-            yield from zip(edges[::2].tolist(), edges[1::2].tolist())
+            yield from where(~whole, start)
 
 
 def _restore_trees(survey: Survey, views: list[Overlay]) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from amsrecord._checks import Array
 from amsrecord._format import names
+from amsrecord._format.labels import missing_marks, new_identity
 from amsrecord._format.ranges import Ranges, without
-from amsrecord._format.schema import new_identity
 from amsrecord._format.steps import START, STOP
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
@@ -27,7 +27,14 @@ from amsrecord._store.rankfile import Commit
 _BLOCK_BYTES = 2**23
 
 
-def write_new(path: Path, additions: Additions, commits: Iterable[Commit], replace: bool) -> None:
+def write_new(
+    path: Path,
+    additions: Additions,
+    commits: Iterable[Commit],
+    replace: bool,
+    missing: Mapping[str, Ranges],
+) -> None:
+    """`missing` gives the rows that lack each extra, and may be filled as the commits come."""
     with (
         drafting(path, replace=replace) as draft,
         closing(HyperslabEngine(draft, [])) as engine,
@@ -35,6 +42,8 @@ def write_new(path: Path, additions: Additions, commits: Iterable[Commit], repla
         engine.extend(additions, {})
         for commit in commits:
             engine.append(commit.blocks(additions.schema))
+        if marks := missing_marks({name: rows for name, rows in missing.items() if rows}):
+            engine.extend(Additions(additions.schema, {}, marks), {})
 
 
 def save_rows(old: h5py.File, rows: Mapping[str, Ranges], path: Path) -> None:
@@ -59,9 +68,12 @@ def rewrite(survey: Survey, kept: Ranges, lost_entries: Ranges, attrs: Mapping[s
     def create(new: h5py.File) -> None:
         arrays = {name: _create_like(new, old[name]) for name in found.arrays}
         metadata.copy_metadata(old, new["/"], arrays)
-        for key in (key for key in survey.keys if key.startswith(names.UNWRITTEN)):
+        for key in (key for key in survey.labels.keys if key.startswith(names.UNWRITTEN)):
             del new.attrs[key]
         new.attrs.update(attrs)
+        for name, rows in found.missing.items():
+            entries = _moved(np.array([(0, *pair) for pair in rows], np.int64).reshape(-1, 3), kept)
+            new.attrs.update(missing_marks({name: entries[:, START:].tolist()}))
         if found.file_id is not None:  # to a reader, it is another file
             new.attrs[names.FILE_ID] = new_identity()
 

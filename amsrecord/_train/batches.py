@@ -15,7 +15,7 @@ from amsrecord._read.dataset import Dataset, require_labels, table_of
 from amsrecord._read.stats import Stats
 from amsrecord._read.table import Batch
 from amsrecord._train import shard as sharding
-from amsrecord._train.feeds import InOrder, Shuffled
+from amsrecord._train.feeds import Feed, InOrder, Picked, Shuffled
 from amsrecord._train.order import Geometry
 from amsrecord._train.state import fingerprint
 from amsrecord.errors import ArgumentError, ArgumentTypeError, warn
@@ -50,6 +50,7 @@ class Batches:
         self._dtype = None if dtype is None else _checks.dtype(dtype)
         self._stats = normalize
         self._buffer_bytes = _checks.integer("buffer_bytes", buffer_bytes, 1)
+        self._extras = {name for name, field in self.table.fields.items() if field.is_extra}
         self._check(remainder)
 
     def _check(self, remainder: str | None) -> None:
@@ -66,7 +67,7 @@ class Batches:
         if self._stats is not None:
             if not isinstance(self._stats, Stats):
                 raise ArgumentTypeError(f"normalize must be data.stats(), not {self._stats!r}")
-            self._stats.normalize(table.empty(0))
+            self._normalized(table.empty(0), self._stats)
             for name, field in table.fields.items():
                 known = self._stats[name].names if name in self._stats else field.columns
                 if known != field.columns:
@@ -114,13 +115,16 @@ class Batches:
         table, size = self.table, self.global_size
         lanes = range(self._rank * self._batch_size, (self._rank + 1) * self._batch_size)
         dealt = self.repeat and not self._shuffle  # Caffe deals the rows one by one
-        feed: InOrder | Shuffled
+        feed: Feed
         if self._shuffle:
             geometry = Geometry.of(table.rows, size, table.row_bytes, self._buffer_bytes)
             # Lanes count from the position, which set_epoch may have put in mid-batch.
             shift = (epoch * table.rows + consumed) % size if self.repeat else 0
             own = range(lanes.start + shift, lanes.stop + shift)
-            feed = Shuffled(table, geometry, self._seed, own, self.repeat)
+            if table.has_large_rows:
+                feed = Picked(table, geometry, self._seed, workers * size)
+            else:
+                feed = Shuffled(table, geometry, self._seed, own, self.repeat)
         else:
             feed = InOrder(table, self._buffer_bytes, read_ahead=dealt or self._size == 1)
         first = consumed + worker * size
@@ -140,7 +144,7 @@ class Batches:
         finally:
             feed.close()
 
-    def _across_epochs(self, feed: InOrder | Shuffled, start: int, stop: int) -> Batch:
+    def _across_epochs(self, feed: Feed, start: int, stop: int) -> Batch:
         parts: list[Batch] = []
         rows = self.table.rows
         while start < stop:
@@ -150,7 +154,7 @@ class Batches:
             start += count
         return _join(parts)
 
-    def _within(self, feed: InOrder | Shuffled, epoch: int, start: int, stop: int) -> Batch:
+    def _within(self, feed: Feed, epoch: int, start: int, stop: int) -> Batch:
         pieces = list(feed.pieces(epoch, start, stop)) if start < stop else []
         if self._remainder != "pad":
             return _join(pieces)
@@ -161,12 +165,16 @@ class Batches:
 
     def _finish(self, batch: Batch) -> Batch:
         if self._stats is not None:
-            batch = self._stats.normalize(batch)
+            batch = self._normalized(batch, self._stats)
         if self._dtype is not None:
             for name, values in batch.items():
-                if values.dtype.kind == "f":
+                if values.dtype.kind == "f" and name not in self._extras:
                     batch[name] = cast(values, self._dtype, f"the field {name!r}")
         return batch
+
+    def _normalized(self, batch: Batch, stats: Stats) -> Batch:
+        """Extras stay as they are, whether or not the statistics know of them."""
+        return batch | stats.normalize({k: v for k, v in batch.items() if k not in self._extras})
 
 
 def _join(pieces: list[Batch]) -> Batch:

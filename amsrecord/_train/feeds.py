@@ -2,18 +2,15 @@
 
 import bisect
 import functools
-import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from amsrecord._checks import Array
-from amsrecord._hdf5.shield import shielded
 from amsrecord._read.table import Batch, Table
+from amsrecord._train.ahead import ReadAhead
 from amsrecord._train.order import EpochOrder, Geometry
-from amsrecord.errors import tolerating
 
 _READ_AHEAD_BYTES = 2**22
 _SHORT_BLOCK = 512  # rows; shorter blocks are read together, as a list of rows
@@ -29,6 +26,9 @@ class InOrder:
         self._rows: Batch = {}
 
     def pieces(self, epoch: int, start: int, stop: int) -> Iterator[Batch]:
+        if stop - start >= self._ahead:  # nothing would be left over
+            yield self._table.read(start, stop)
+            return
         if start not in self._held or stop > self._held.stop:
             end = min(max(stop, start + self._ahead), self._table.rows)
             self._rows, self._held = self._table.read(start, end), range(start, end)
@@ -68,11 +68,7 @@ class Shuffled:
         self._table, self._geometry, self._seed = table, geometry, seed
         self._lanes, self._repeat = lanes, repeat
         self._order: tuple[int, EpochOrder] | None = None
-        self._held: tuple[tuple[int, int], _Round] | None = None
-        self._coming: tuple[tuple[int, int], Future[_Round], ThreadPoolExecutor] | None = None
-        self._stopping = False
-        self._calls = 0
-        self._away = self._left = self._load_seconds = 0.0  # away: time spent between calls
+        self._ahead: ReadAhead[tuple[int, int], _Round] = ReadAhead(geometry.round_batches)
 
     def pieces(self, epoch: int, start: int, stop: int) -> Iterator[Batch]:
         geometry = self._geometry
@@ -80,46 +76,19 @@ class Shuffled:
             batch, lane = divmod(start, geometry.batch)
             round_, index = divmod(batch, geometry.round_batches)
             count = min(stop - start, geometry.batch - lane)
-            yield self._round((epoch, round_)).take(index, lane, count, geometry.batch)
+            held = self._ahead.get((epoch, round_), self._following(epoch, round_), self._load)
+            yield held.take(index, lane, count, geometry.batch)
             start += count
 
-    def _round(self, key: tuple[int, int]) -> _Round:
-        now = time.perf_counter()
-        self._calls, self._away = self._calls + 1, self._away + now - (self._left or now)
-        if self._held is None or self._held[0] != key:
-            self._held = None
-            if self._coming is not None and self._coming[0] == key:
-                self._held = key, self._coming[1].result()
-            self.close()
-            if self._held is None:
-                self._held = key, self._load(key)
-                self._load_seconds = time.perf_counter() - now
-        # Threads lose time in handing over the GIL, so there must be work to overlap with.
-        away_a_round = self._away / (self._calls + 4) * self._geometry.round_batches
-        if self._coming is None and away_a_round > self._load_seconds / 2:
-            self._start_next(*key)
-        self._left = time.perf_counter()
-        return self._held[1]
-
-    def _start_next(self, epoch: int, round_: int) -> None:
+    def _following(self, epoch: int, round_: int) -> tuple[int, int] | None:
         if round_ + 1 < self._geometry.rounds:
-            key = (epoch, round_ + 1)
-        elif self._repeat and self._geometry.rows > self._geometry.batch:
-            key = (epoch + 1, 0)
-        else:
-            return
-        pool = ThreadPoolExecutor(1, "amsrecord-loader")
-        # An interrupt while a thread starts could leave it stuck, and the process unable to exit.
-        self._coming = key, shielded(lambda: pool.submit(self._load, key)), pool
+            return epoch, round_ + 1
+        return (
+            (epoch + 1, 0) if self._repeat and self._geometry.rows > self._geometry.batch else None
+        )
 
     def close(self) -> None:
-        """End the thread, if there is one."""
-        if self._coming is not None:
-            self._stopping = True
-            # The garbage collector can run this in that very thread, which cannot wait for itself.
-            with tolerating(RuntimeError):
-                self._coming[2].shutdown()
-            self._coming, self._stopping = None, False
+        self._ahead.close()
 
     def _streams(self, epoch: int) -> list[int]:
         """Those under this rank's lanes, which move when batches run across epochs."""
@@ -146,7 +115,7 @@ class Shuffled:
         permutation = functools.cache(functools.partial(order.permutation, round_))
         for stream, at in zip(streams, (firsts * geometry.round_batches).tolist()):
             ranges = order.window(round_, stream)
-            if ranges and not self._stopping:
+            if ranges and not self._ahead.stopping:
                 size = sum(stop - start for start, stop in ranges)
                 own = order.turned(permutation(size), stream)
                 source, places = self._window(ranges, own, everything)
@@ -173,3 +142,32 @@ class Shuffled:
         if everything is None:
             return table.take(places), permutation
         return everything, places[permutation]
+
+
+class Picked:
+    """The order of `Shuffled`, for large rows: each is read straight into its batch.
+
+    `stride` is the distance between the batches that will be asked for.
+    """
+
+    def __init__(self, table: Table, geometry: Geometry, seed: int, stride: int):
+        self._table, self._geometry, self._seed, self._stride = table, geometry, seed, stride
+        self._order: tuple[int, EpochOrder] | None = None
+        self._ahead: ReadAhead[tuple[int, int, int], Batch] = ReadAhead(1)
+
+    def pieces(self, epoch: int, start: int, stop: int) -> Iterator[Batch]:
+        following = (epoch, start + self._stride, min(stop + self._stride, self._table.rows))
+        wanted = following if following[1] < following[2] else None
+        yield self._ahead.get((epoch, start, stop), wanted, self._load)
+
+    def _load(self, key: tuple[int, int, int]) -> Batch:
+        epoch, start, stop = key
+        if self._order is None or self._order[0] != epoch:
+            self._order = epoch, EpochOrder(self._geometry, self._seed, epoch)
+        return self._table.take(self._order[1].rows_at(start, stop))
+
+    def close(self) -> None:
+        self._ahead.close()
+
+
+Feed = InOrder | Shuffled | Picked

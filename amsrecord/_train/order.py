@@ -9,6 +9,7 @@ rank reads only the streams under its own lanes, however many ranks there are. T
 rounds, and a stream's rows for one round, its window, are permuted.
 """
 
+import bisect
 import dataclasses
 
 import numpy as np
@@ -66,6 +67,9 @@ class EpochOrder:
         # The rows that fill no block lie between two random blocks, and end the tape.
         self._taped = each * strata * geometry.block
         self._gap = int(random.randint(0, each * strata + 1, dtype=np.int64))
+        # For `rows_at`: each stream's latest round with its rows, and the latest permutation.
+        self._windows: dict[int, tuple[int, Array]] = {}
+        self._drawn: tuple[tuple[int, int], Array] = (-1, 0), np.empty(0)
 
     def permutation(self, round_: int, size: int) -> Array:
         """Drawing is slow, so the streams of a round share one, each `turned` its own way."""
@@ -73,7 +77,8 @@ class EpochOrder:
 
     @staticmethod
     def turned(permutation: Array, stream: int) -> Array:
-        return np.roll(permutation, stream * len(permutation) // _STREAMS)
+        cut = len(permutation) - stream * len(permutation) // _STREAMS
+        return np.concatenate([permutation[cut:], permutation[:cut]])
 
     def window(self, round_: int, stream: int) -> list[tuple[int, int]]:
         """Ranges of rows."""
@@ -84,6 +89,25 @@ class EpochOrder:
         start = low * full + min(rest, low) + round_ * size
         stop = max(start, min(start + size, high * full + min(rest, high)))
         return self._ranges(start, stop)
+
+    def rows_at(self, start: int, stop: int) -> Array:
+        """The rows at some positions of the epoch, one by one."""
+        geometry, rows = self._geometry, []
+        for position in range(start, stop):
+            batch, lane = divmod(position, geometry.batch)
+            round_, index = divmod(batch, geometry.round_batches)
+            stream = bisect.bisect_right(geometry.edges, lane) - 1
+            if self._windows.get(stream, (None,))[0] != round_:
+                window = [row for pair in self.window(round_, stream) for row in range(*pair)]
+                if self._drawn[0] != (round_, len(window)):
+                    self._drawn = (round_, len(window)), self.permutation(round_, len(window))
+                self._windows[stream] = (
+                    round_,
+                    np.array(window)[self.turned(self._drawn[1], stream)],
+                )
+            low, high = geometry.edges[stream : stream + 2]
+            rows.append(self._windows[stream][1][index * (high - low) + lane - low])
+        return np.array(rows, np.int64)
 
     def _ranges(self, start: int, stop: int) -> list[tuple[int, int]]:
         block, ranges = self._geometry.block, []

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from crashes import kill_states, logging, power_loss_states
+from kinds import Kind
 from support import (
     H5DUMP,
     append_like_ams,
@@ -14,7 +15,6 @@ from support import (
     contents,
     h5dump_column,
     record,
-    rows,
     steps_in,
     write_like_ams,
 )
@@ -23,6 +23,7 @@ import amsrecord
 from amsrecord import Recorder
 from amsrecord._io.durable import DurableFile
 from amsrecord._store.direct.engine import DirectEngine
+from amsrecord._store.direct.headers import HeaderBlock
 
 
 @dataclasses.dataclass
@@ -32,10 +33,16 @@ class Scenario:
     widths: tuple[int, int] = (2, 1)
     options: dict = dataclasses.field(default_factory=dict)
     stepped: bool = True
+    grid: tuple | None = None
+    extras: tuple = ()
+
+    @property
+    def kind(self):
+        return Kind(self.widths, self.grid, self.extras, named=bool(self.grid))
 
     @property
     def wide(self):
-        return sum(self.widths) > 14
+        return (sum(self.widths) if self.grid is None else 2) + len(self.extras) > 14
 
 
 def earlier_run(count, per_step, widths=(2, 1), chunk_rows=4):
@@ -48,6 +55,16 @@ def after_h5py(folder):
     append_like_ams(record(folder, 10, per_step=5, chunk_rows=1), 10, 150)
 
 
+def earlier_kind(kind):
+    def prepare(folder):
+        with Recorder(folder, "gas", chunk_rows=8, **kind.options) as rec:
+            for step in range(2):
+                kind.append(rec, 3 * step, 3 * step + 3, step=step)
+
+    return prepare
+
+
+FEW, MANY = Kind((2, 1), (3,), ("i2", "f8"), named=True), Kind((1, 1), extras=("i4",) * 16)
 SCENARIOS = {
     "creation": Scenario((3, 2, 9), options={"chunk_rows": 4}, stepped=False),
     "default chunks": Scenario((700, 700)),
@@ -61,6 +78,23 @@ SCENARIOS = {
     "after h5py": Scenario((2, 50), after_h5py),
     "rollback": Scenario((3, 30), earlier_run(20, 5), options={"restart_step": 2}),
     "wide rollback": Scenario((), earlier_run(9, 3, (30, 10)), (30, 10), {"restart_step": 1}),
+    "tensors": Scenario((3, 2, 9), options={"chunk_rows": 4}, grid=()),
+    "rows larger than a page": Scenario((1, 2), options={"chunk_rows": 2}, grid=(30, 20)),
+    "like today's AMS": Scenario(
+        (2, 30),
+        lambda to: Kind(grid=(2,)).write_like_ams(to / "gas_0.h5", 1000),
+        grid=(2,),
+        extras=("i4",),
+    ),
+    "extras": Scenario((3, 9), options={"chunk_rows": 4}, extras=("f8", "i8", "?")),
+    "states alone": Scenario((3, 2), None, (2,), {"chunk_rows": 4}, grid=(3,), extras=("f4",)),
+    "many extras": Scenario((2,), earlier_kind(MANY), (1, 1), extras=MANY.extras),
+    "rollback of extras": Scenario(
+        (2,), earlier_kind(FEW), (2, 1), {"restart_step": 1}, grid=(3,), extras=FEW.extras
+    ),
+    "wide rollback of extras": Scenario(
+        (), earlier_kind(MANY), (1, 1), {"restart_step": 1}, extras=MANY.extras
+    ),
 }
 
 
@@ -68,7 +102,8 @@ class Run:
     """A scenario, played once, and the checks on each state that it passed through."""
 
     def __init__(self, tmp_path, scenario, domain="gas", **options):
-        self.scenario, self.domain = scenario, domain
+        self.scenario, self.domain, self.kind = scenario, domain, scenario.kind
+        options = {**scenario.options, **self.kind.options, **options}
         self.predicate = scenario.options.get("store_predicate", False)
         self.folder = tmp_path / "crashed"
         self.folder.mkdir()
@@ -77,7 +112,7 @@ class Run:
         self.before = path.read_bytes() if path else None
         old_steps = steps_in(contents(path)).tolist() if path else []
         with logging() as self.log:
-            with Recorder(tmp_path, domain, flush_interval=0, **scenario.options, **options) as rec:
+            with Recorder(tmp_path, domain, flush_interval=0, **options) as rec:
                 steps = old_steps[: rec.rows]
                 # (entries logged, the step of each row) whenever a commit had returned
                 self.commits = [(0, old_steps), (len(self.log), steps)]
@@ -89,7 +124,7 @@ class Run:
 
     def append(self, rec, count, step):
         flags = np.arange(rec.rows, rec.rows + count) % 3 == 0 if self.predicate else None
-        rec.append(*rows(rec.rows, rec.rows + count, *self.scenario.widths), flags, step=step)
+        self.kind.append(rec, rec.rows, rec.rows + count, flags, step=step)
 
     def allowed(self, done):
         """The last commit that had returned, and the one under way."""
@@ -105,11 +140,9 @@ class Run:
         self.path.write_bytes(image)
         stored = contents(self.path)
         lengths = set()
-        for side, values in zip(("input", "output"), rows(0, 5000, *self.scenario.widths)):
-            for i, expected in enumerate(values.T):
-                column = stored[f"{side}_{i}"]
-                assert np.array_equal(column, expected[: len(column)])
-                lengths.add(len(column))
+        for name, expected in self.kind.columns(max(map(len, allowed))).items():
+            assert np.array_equal(stored[name], expected[: len(stored[name])])
+            lengths.add(len(stored[name]))
         if self.predicate:
             flags = stored["predicate"]
             assert np.array_equal(flags, np.arange(len(flags)) % 3 == 0)
@@ -118,32 +151,43 @@ class Run:
         assert len(lengths) == 1 or may_tear
         steps = steps_in(stored)[: min(lengths)].tolist()
         assert steps in allowed
+        self.kind.assert_extras(self.path, steps)
+        if not may_tear:  # no value waits for whatever row comes next
+            assert all(len(stored[name]) <= len(steps) for name in stored if "extras" in name)
         self.judge_our_reader(steps)
         return steps
 
     def judge_our_reader(self, steps):
-        data = amsrecord.open(self.path)  # any warning is an error
-        assert data.read()["inputs"][:, 0].tolist() == list(range(len(steps)))
+        data = amsrecord.open(self.path, fields=["inputs"] if -1 in steps else None)  # no warning
+        assert np.array_equal(data.read()["inputs"], self.kind.sides(0, len(steps))[0])
         assert not steps or data.locate(-1).step == steps[-1]
 
     def resume(self, steps):
         with Recorder(
-            self.folder, self.domain, store_predicate=self.predicate, chunk_rows=4
+            self.folder,
+            self.domain,
+            store_predicate=self.predicate,
+            chunk_rows=4,
+            **self.kind.options,
         ) as rec:
             assert (rec.engine, rec.rows) == ("direct", len(steps))
             self.append(rec, 5, 999)
-        stored = assert_holds(self.path, len(steps) + 5, self.scenario.widths)
+        stored = self.kind.assert_holds(self.path, len(steps) + 5)
+        self.kind.assert_extras(self.path, steps + [999] * 5)
         assert steps_in(stored).tolist() == steps + [999] * 5
 
     def check_every_kill(self):
-        states = 0
+        states, shrinks = 0, self.kind.extras and "restart_step" in self.scenario.options
         for done, torn, image in kill_states(self.before, self.log):
             if image is None and states:
                 continue  # nothing is visible yet, as in the state before
-            steps = self.judge(image, self.allowed(done), may_tear=torn and self.scenario.wide)
+            steps = self.judge(
+                image, self.allowed(done), may_tear=self.scenario.wide and (torn or shrinks)
+            )
             if H5DUMP and steps and states % 5 == 0:
-                dumped = h5dump_column(self.path, "input_0")
-                assert dumped.tolist()[: len(steps)] == list(range(len(steps)))
+                expected = self.kind.columns(len(steps))[self.kind.first].ravel()
+                dumped = h5dump_column(self.path, self.kind.first)
+                assert np.array_equal(dumped[: len(expected)], expected)
             self.resume(steps)
             states += 1
         return states
@@ -161,12 +205,12 @@ def test_every_kill_on_a_file_that_ams_wrote(tmp_path, shared):
     assert Run(tmp_path, Scenario((5, 600), prepare, (2, 2)), "ideal_gas").check_every_kill() > 20
 
 
-@pytest.mark.parametrize("name", ["second level", "rollback", "like AMS"])
+@pytest.mark.parametrize("name", ["second level", "rollback", "like AMS", "rollback of extras"])
 def test_h5py_can_append_after_every_kill(tmp_path, name):
     run = Run(tmp_path, SCENARIOS[name])
     for done, _, image in kill_states(run.before, run.log):
         steps = run.judge(image, run.allowed(done), may_tear=False)
-        append_like_ams(run.path, len(steps), len(steps) + 70, run.scenario.widths)
+        run.kind.append_like_ams(run.path, len(steps), len(steps) + 70)
         run.resume(steps + [-1] * 70)
 
 
@@ -250,3 +294,45 @@ def test_weights_are_committed_with_their_rows(tmp_path, widths, fsync):
         stored = contents(record(tmp_path, 2, start=100, per_step=2, widths=widths))
         if "amsrecord/weight" in stored:
             assert stored["amsrecord/weight"].tolist() == [*seen["weight"], 1, 1]
+
+
+@pytest.mark.parametrize("fsync", [False, True])
+def test_a_lone_array_never_gets_ahead_of_its_steps_and_weights(tmp_path, fsync):
+    options = {"sample": amsrecord.UniformSampler(0.5), "flush_interval": 0, "fsync": fsync}
+    with logging() as log, Recorder(tmp_path, "gas", chunk_rows=8, **options) as rec:
+        for step in range(3):
+            rec.append(np.full(9, step), step=step)
+    states = power_loss_states(None, log, random.Random(0), 8) if fsync else kill_states(None, log)
+    for *_, image in states:
+        if image is not None:
+            rec.path.write_bytes(image)
+            stored = contents(rec.path)
+            count = len(stored["input_data"])
+            assert stored["amsrecord/weight"][:count].tolist() == [2] * count
+            assert steps_in(stored).tolist() == stored["input_data"].ravel().tolist()
+
+
+@pytest.mark.parametrize("fsync", [False, True])
+def test_rows_larger_than_the_buffer(tmp_path, fsync):
+    run = Run(
+        tmp_path, Scenario((1, 1), None, (2, 1), grid=(500, 400), extras=("f8",)), fsync=fsync
+    )
+    states = (
+        power_loss_states(None, run.log, random.Random(0), 1, 2**20)
+        if fsync
+        else kill_states(None, run.log, 2**20)
+    )
+    for done, *_, image in states:
+        steps = run.judge(image, run.allowed(done), may_tear=fsync)
+    assert steps == [100, 101]
+
+
+def test_the_harness_catches_columns_that_get_ahead_of_their_extras(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        HeaderBlock, "loose", property(lambda _: set(), lambda *_: None), raising=False
+    )
+    run = Run(tmp_path, SCENARIOS["many extras"], fsync=True)
+    monkeypatch.undo()
+    with pytest.raises(AssertionError):
+        for done, image in power_loss_states(run.before, run.log, random.Random(0), 20):
+            run.judge(image, run.allowed(done), may_tear=True)

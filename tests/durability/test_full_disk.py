@@ -3,6 +3,7 @@ import itertools
 import os
 
 import pytest
+from kinds import Kind
 from support import assert_holds, contents, python, record, rows, run, steps_in, write_like_ams
 
 from amsrecord import AmsrecordWarning, Error, Recorder
@@ -31,24 +32,41 @@ class Fault:
         self.countdown = 10**9
 
 
+KINDS = {
+    "columns": (Kind(), 10, 140),
+    "tensors and extras": (Kind((2, 1), (30, 20), ("i4", "?"), named=True), 10, 14),
+    "rows larger than the buffer": (Kind((2, 1), (500, 400), ("f8",), named=True), 1, 2),
+}
+
+
 @pytest.mark.parametrize(
-    ("options", "code", "lasting", "like_ams"),
+    ("name", "options", "code", "lasting", "like_ams"),
     [
-        ({"flush_interval": 0}, errno.ENOSPC, True, False),
-        ({"flush_interval": 0, "fsync": True}, errno.EIO, False, False),
-        ({"flush_interval": None}, errno.EDQUOT, True, True),
-        ({"flush_interval": 0, "engine": "hyperslab"}, errno.ENOSPC, False, False),
-        ({"flush_interval": 0, "compression": "gzip", "fsync": True}, errno.EIO, False, False),
+        ("columns", {"flush_interval": 0}, errno.ENOSPC, True, False),
+        ("columns", {"flush_interval": 0, "fsync": True}, errno.EIO, False, False),
+        ("columns", {"flush_interval": None}, errno.EDQUOT, True, True),
+        ("columns", {"flush_interval": 0, "engine": "hyperslab"}, errno.ENOSPC, False, False),
+        (
+            "columns",
+            {"flush_interval": 0, "compression": "gzip", "fsync": True},
+            errno.EIO,
+            False,
+            False,
+        ),
+        ("tensors and extras", {"flush_interval": 0}, errno.ENOSPC, True, False),
+        ("tensors and extras", {"flush_interval": None, "fsync": True}, errno.EIO, False, False),
+        ("rows larger than the buffer", {"flush_interval": None}, errno.EDQUOT, True, False),
     ],
 )
-def test_a_fault_at_every_write(tmp_path, options, code, lasting, like_ams):
+def test_a_fault_at_every_write(tmp_path, name, options, code, lasting, like_ams):
+    kind, middle, end = KINDS[name]
     for nth in itertools.count():
         folder = tmp_path / str(nth)
         folder.mkdir()
         first = 7 * like_ams
         if like_ams:
             write_like_ams(folder / "gas_0.h5", first, chunk=2)
-        rec = Recorder(folder, "gas", chunk_rows=2, **options)
+        rec = Recorder(folder, "gas", chunk_rows=2, **kind.options, **options)
         with pytest.MonkeyPatch.context() as monkeypatch:
             fault = Fault(monkeypatch, nth, code, lasting)
 
@@ -62,23 +80,25 @@ def test_a_fault_at_every_write(tmp_path, options, code, lasting, like_ams):
                     assert str(rec.path.parent) in str(error)
                     assert rec.committed_rows >= committed
                     if rec.path.exists():
-                        stored = len(contents(rec.path)["input_0"])
+                        stored = len(contents(rec.path)[kind.first])
                         unsynced = options.get("fsync") and stored == rec.rows
                         assert stored == rec.committed_rows or unsynced
-                        assert_holds(rec.path, stored)
+                        kind.assert_holds(rec.path, stored)
                     fault.lift()
 
-            for step, (start, stop) in enumerate([(first, 10), (10, 140)]):
-                attempt(rec.append, *rows(start, stop), step=step)
+            for step, (start, stop) in enumerate([(first, middle), (middle, end)]):
+                attempt(kind.append, rec, start, stop, step=step)
                 assert rec.rows in (start, stop)
                 if rec.rows == start:
                     assert rec.last_step != step
-                    rec.append(*rows(start, stop), step=step)
+                    kind.append(rec, start, stop, step=step)
             attempt(rec.close)
             rec.close()
-        steps = steps_in(assert_holds(rec.path, 140)).tolist()
-        assert steps == [-1] * first + [0] * (10 - first) + [1] * 130
+        steps = steps_in(kind.assert_holds(rec.path, end)).tolist()
+        assert steps == [-1] * first + [0] * (middle - first) + [1] * (end - middle)
+        kind.assert_extras(rec.path, steps)
         assert os.listdir(folder) == ["gas_0.h5"]
+        rec.path.unlink()
         if not fault.struck:
             break
     assert nth > 8

@@ -1,25 +1,18 @@
 """A shortened run of examples/ignition: simulate, train, and simulate with the surrogate."""
 
-import os
 import re
-import sys
 
 import numpy as np
 import pytest
-from support import BIN, ROOT, contents, run, steps_in, table
+from support import contents, example, steps_in, table
 
-EXAMPLE = ROOT / "examples" / "ignition"
 CELLS, STEPS = 41, 100  # an odd count, so that the ranks differ
 
 
-def script(name, *arguments, ranks=None):
-    launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
-    env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    return run([*launcher, sys.executable, EXAMPLE / name, *arguments], env=env).stdout
-
-
 def simulate(directory, *options, steps=STEPS):
-    return script("simulate.py", directory, "--cells", CELLS, "--steps", steps, *options, ranks=2)
+    return example(
+        "ignition/simulate.py", directory, "--cells", CELLS, "--steps", steps, *options, ranks=2
+    )
 
 
 def figure(label, printed):
@@ -47,7 +40,7 @@ def test_a_surrogate_is_trained_on_a_recording_and_takes_over(tmp_path):
     assert 0 < figure("recording took", simulate(physics)) < 100
     assert not any("predicate" in stored for stored in recorded(physics, ".h5"))
 
-    printed = script("train.py", physics, model, "--epochs", 60)
+    printed = example("ignition/train.py", physics, model, "--epochs", 60)
     assert figure("held-out RMSE:", printed) < figure("predicting the mean:", printed) / 4
     assert (model / "parity.png").read_bytes().startswith(b"\x89PNG")
 

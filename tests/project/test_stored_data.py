@@ -6,11 +6,13 @@ import shutil
 
 import numpy as np
 import pytest
-from support import ROOT, assert_holds, record, rows
+from kinds import LATER, write_fixture
+from support import ROOT, assert_holds, python, record, rows, run
 
 import amsrecord
 
-V1 = ROOT / "tests/fixtures/v1"
+FIXTURES = ROOT / "tests/fixtures"
+V1 = FIXTURES / "v1"
 
 
 @pytest.mark.parametrize(
@@ -65,3 +67,76 @@ def test_recordings_that_lost_their_end_and_with_it_their_index_are_repaired(tmp
     (path := tmp_path / name).write_bytes((V1 / name).read_bytes()[:-4096])
     assert amsrecord.repair(path, apply=True).ok
     assert_holds(path, 100)
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_tensors_extras_and_runs_open_and_resume(tmp_path, name):
+    kind, options = LATER[name]
+    data = amsrecord.open(FIXTURES / name)
+    batch, steps = data.read(), [row // 5 for row in range(10)]
+    expected = dict(zip(("inputs", "outputs"), kind.sides(0, 10))) | kind.extra_values(0, 10)
+    assert batch.keys() == expected.keys()
+    for field, values in expected.items():
+        np.testing.assert_array_equal(batch[field], values, strict=True)
+    (tmp_path / options.get("run", "")).mkdir(exist_ok=True)
+    shutil.copyfile(FIXTURES / name, tmp_path / options.get("run", "") / "gas_0.h5")
+    with amsrecord.Recorder(tmp_path, "gas", **kind.options, **options) as rec:
+        kind.append(rec, 10, 13, step=2)
+    kind.assert_holds(rec.path, 13)
+    kind.assert_extras(rec.path, [*steps, 2, 2, 2])
+
+
+def test_stored_shapes_runs_and_missing_extras():
+    assert amsrecord.open(V1 / "shapes_0.h5").column("strain")[3].tolist() == [
+        [3, 3.0625],
+        [3.125, 3.1875],
+    ]
+    assert list(amsrecord.info(V1 / "run_0.h5")["domains"][0]["runs"]) == ["job7"]
+    with pytest.warns(amsrecord.AmsrecordWarning, match="3 rows"):
+        assert amsrecord.open(FIXTURES / "v2/missing_0.h5").column("e00").tolist() == [-1] * 3 + [
+            4,
+            5,
+        ]
+
+
+def test_statistics_by_channel():
+    stats = amsrecord.Stats.load(FIXTURES / "v2/stats.h5")
+    normal = stats.normalize({"outputs": np.full((1, 1, 7, 7), -4.5)})["outputs"]
+    assert (stats["outputs"].pooled_axes, abs(normal).max()) == (2, pytest.approx(0, abs=1e-6))
+
+
+def test_the_first_release_reads_format_1_and_refuses_format_2(tmp_path):
+    if run(
+        ["git", "archive", "-o", tmp_path / "old.tar", "43419f8"], cwd=ROOT, check=False
+    ).returncode:
+        pytest.skip("this is no clone with the history")
+    run(["tar", "xf", "old.tar", "amsrecord"], cwd=tmp_path)
+    for name, (kind, options) in LATER.items():  # as today's code writes them, too
+        write_fixture(tmp_path / "now" / name, kind, options)
+    source = """
+        import pytest, shutil
+        from kinds import LATER
+        assert amsrecord.__file__.startswith(os.getcwd())
+        for folder in sys.argv[1:]:
+            for name, (kind, _) in LATER.items():
+                path = shutil.copyfile(f"{folder}/{name}", "gas_0.h5")
+                if name.startswith("v1"):
+                    batch = amsrecord.open(path).read()
+                    for side, values in zip(("inputs", "outputs"), kind.sides(0, 10)):
+                        np.testing.assert_array_equal(batch[side], values)
+                    amsrecord.rollback(path, 1, apply=True)
+                    kind.assert_holds(path, 5)
+                    continue
+                for call in (
+                    amsrecord.open,
+                    lambda _: amsrecord.Recorder(".", "gas"),
+                    lambda to: amsrecord.rollback(to, 0, apply=True),
+                ):
+                    with pytest.raises(amsrecord.DataError, match="version 2"):
+                        call(path)
+                assert not amsrecord.repair(path, apply=True).ok
+                kind.assert_holds(path, 10)
+        with pytest.raises(amsrecord.DataError, match="version 2"):
+            amsrecord.Stats.load(sys.argv[1] + "/v2/stats.h5")
+    """
+    run(python(source, FIXTURES, tmp_path / "now"), cwd=tmp_path)

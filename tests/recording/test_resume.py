@@ -155,6 +155,6 @@ def test_a_step_whose_rows_another_program_cut_keeps_the_rest(tmp_path, engine):
 
 def test_a_newer_format_is_refused(tmp_path):
     with h5py.File(record(tmp_path, 1), "r+") as file:
-        file.attrs["amsrecord_format"] = 2
-    with pytest.raises(DataError, match="version 2.*upgrade"):
+        file.attrs["amsrecord_format"] = 3
+    with pytest.raises(DataError, match="version 3.*upgrade"):
         Recorder(tmp_path, "gas")

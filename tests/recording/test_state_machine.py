@@ -1,5 +1,6 @@
 """Both engines and a NumPy model, driven through the same history."""
 
+import math
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,21 +9,40 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from support import H5DUMP, append_like_ams, assert_holds, h5dump_column, record, rows, steps_in
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+from kinds import Kind
+from support import H5DUMP, append_like_ams, assert_holds, h5dump_column, record, steps_in
 
 from amsrecord import Recorder
 
 ENGINES = ("direct", "hyperslab")
 SIZES = st.sampled_from([0, 1, 2, 63, 64, 65, 130, 1500, 4100])
+KINDS = {
+    "columns": Kind(),
+    "extras": Kind(extras=("i8", "f4", "?")),
+    "states alone": Kind((3,), (), ("u1",), named=True),
+    "rows larger than a page": Kind((2, 1), (20, 10), ("f8",), named=True),
+    "rows larger than the buffer": Kind((2, 1), (500, 400), ("i2",), named=True),
+}
 
 
 class Recording(RuleBasedStateMachine):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.most = kind, 2 * 10**5 // math.prod(kind.grid or ())
+
     @initialize(chunk=st.sampled_from([1, 2, 7]), predicate=st.booleans(), eager=st.booleans())
     def start(self, chunk, predicate, eager):
         self.folder = Path(tempfile.mkdtemp())
         self.options = {
-            "chunk_rows": chunk,
+            **self.kind.options,
+            "chunk_rows": min(chunk, self.most),
             "store_predicate": predicate,
             "flush_interval": 0 if eager else None,
         }
@@ -42,12 +62,12 @@ class Recording(RuleBasedStateMachine):
 
     @rule(count=SIZES, advance=st.integers(0, 2))
     def append(self, count, advance):
-        start = len(self.steps)
+        start, count = len(self.steps), min(count, self.most)
         self.next_step += advance
         flags = np.arange(start, start + count) % 3 == 0
         for rec in self.recorders:
             predicate = flags if self.options["store_predicate"] else None
-            rec.append(*rows(start, start + count), predicate, step=self.next_step)
+            self.kind.append(rec, start, start + count, predicate, step=self.next_step)
         self.steps += [self.next_step] * count
 
     @rule()
@@ -66,9 +86,10 @@ class Recording(RuleBasedStateMachine):
     @rule(count=SIZES)
     def let_h5py_append(self, count):
         self.close()
+        count = min(count, self.most)
         if self.steps:
             for rec in self.recorders:
-                append_like_ams(rec.path, len(self.steps), len(self.steps) + count)
+                self.kind.append_like_ams(rec.path, len(self.steps), len(self.steps) + count)
             self.steps += [-1] * count
         self.reopen(swap=False)
 
@@ -88,7 +109,8 @@ class Recording(RuleBasedStateMachine):
 
     def judge(self):
         for rec in self.recorders if self.steps else ():
-            stored = assert_holds(rec.path, len(self.steps))
+            stored = self.kind.assert_holds(rec.path, len(self.steps))
+            self.kind.assert_extras(rec.path, self.steps)
             assert steps_in(stored).tolist() == self.steps
             if "predicate" in stored:
                 assert stored["predicate"].tolist() == [r % 3 == 0 for r in range(len(self.steps))]
@@ -98,12 +120,15 @@ class Recording(RuleBasedStateMachine):
             self.close()
             self.judge()
             for rec in self.recorders if H5DUMP and self.steps else ():
-                assert h5dump_column(rec.path, "input_0").tolist() == list(range(len(self.steps)))
+                expected = self.kind.columns(len(self.steps))[self.kind.first]
+                assert np.array_equal(h5dump_column(rec.path, self.kind.first), expected.ravel())
             shutil.rmtree(self.folder)
 
 
-TestRecording = Recording.TestCase
-TestRecording.settings = settings(max_examples=20, stateful_step_count=12)
+@pytest.mark.parametrize("name", KINDS)
+def test_any_history(name):
+    chosen = settings(max_examples=6 if "buffer" in name else 20, stateful_step_count=12)
+    run_state_machine_as_test(lambda: Recording(KINDS[name]), settings=chosen)
 
 
 @pytest.mark.parametrize("per_step", [61, 64, 4096, 4500])

@@ -58,6 +58,25 @@ class Sampling:
         self._budget = Budget(self._fraction)
         self._rarity: tuple[int, Rarity] | None = None
 
+    def features(
+        self, inputs: Sequence[Array] | Array, *, gridded: bool
+    ) -> Sequence[Array] | Array:
+        """From inputs, rows first or in segments, the columns that `draw` looks at.
+
+        No two snapshots are alike point by point, so a grid gives each channel's mean and spread.
+        """
+        segments = [inputs] if isinstance(inputs, np.ndarray) else inputs
+        if not gridded:
+            tables = [segment.reshape(len(segment), -1).T for segment in segments]
+            return tables[0] if len(tables) == 1 else [row for table in tables for row in table]
+        channels = [segment[:, place] for segment in segments for place in range(segment.shape[1])]
+        axes = tuple(range(1, channels[0].ndim))
+        if not self._covers:
+            return [np.array([row.flat[0] for row in channel]) for channel in channels]
+        channels = channels[:: -(-2 * len(channels) // _MOST_COLUMNS)]
+        with np.errstate(all="ignore"):  # NaN and infinity are states like any other
+            return [own for c in channels for own in (c.mean(axes, float), c.std(axes, float))]
+
     def draw(self, inputs: Sequence[Array] | Array) -> tuple[Array, Array]:
         """From columns of inputs, the rows to keep and their weights."""
         rows = len(inputs[0])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from amsrecord._checks import Array
+from amsrecord._format.layouts import Block
 from amsrecord._hdf5 import chunktree
 from amsrecord._hdf5.shield import shielded
 from amsrecord._io.locks import WriterFile
@@ -22,10 +23,12 @@ class DirectEngine:
     I2. Every row below an array's length is written, in a chunk that its tree leads to.
     I3. No byte of such a row changes, and no linked chunk or node moves. Nodes only gain entries.
         (`amend` is the exception, for the last entry of the rollback log.)
-    I4. Lengths change in one write of the header block, and in no other. That is the commit.
+    I4. The columns' lengths change in one write of the header block. That is the commit.
     I5. Where that write can tear, the trailer first holds the old and the new number of rows. So a
         torn commit is told from damage, and its lower length is a valid commit.
     I6. The trailer's `used` covers all linked space, so nothing that is linked is given out again.
+    I7. No committed row lacks its step, weight or extras. Where a torn write could do that to a
+        loose companion (see `block_order`), it grows before the columns and shrinks after them.
 
     `columns` are the arrays with a value for each row. After a failure, `frugal` has the first
     commit take no more space than it needs, in case it was the slack that failed.
@@ -41,7 +44,7 @@ class DirectEngine:
             self._block = HeaderBlock(raw, {name: array.header for name, array in arrays.items()})
             self._can_tear = raw.durable or not self._block.in_one_page
 
-    def append(self, blocks: Mapping[str, Array]) -> None:
+    def append(self, blocks: Mapping[str, Block]) -> None:
         raw, arrays, space = self._raw, self._arrays, self._space
         rows = arrays[self._column].length
         lengths = {name: arrays[name].length + len(block) for name, block in blocks.items()}
@@ -53,8 +56,9 @@ class DirectEngine:
         if noted:
             space.reserve(plan.used, rows, rows, slack=not self._frugal)
         new = 0 if self._frugal else plan.used - space.used
-        if new and 2 * sum(block.nbytes for block in blocks.values()) > new:
-            raw.preallocate(space.used, new)  # chunks that will stay mostly empty are left sparse
+        # The first chunks are left sparse while they are mostly empty.
+        if new and (space.used > 2 * new or 2 * sum(b.nbytes for b in blocks.values()) > new):
+            raw.preallocate(space.used, new)
         # Step 2: write the rows, past the lengths, where no reader looks (I3).
         for name, block in blocks.items():
             arrays[name].write(raw, block)
@@ -65,7 +69,9 @@ class DirectEngine:
             space.note(plan.used, rows, lengths.get(self._column, rows))
         # Step 4: link them, from the leaves up (I2).
         self._link(plan)
-        # Step 5: write all lengths in one call (I4).
+        # Step 5: write all lengths in one call (I4, I7).
+        if raw.durable and (loose := self._block.loose & lengths.keys()):
+            self._write_lengths({name: lengths[name] for name in loose})
         self._write_lengths(lengths)
         self._frugal = False
 
@@ -102,6 +108,8 @@ class DirectEngine:
         if self._can_tear:
             self._space.reserve(self._space.used, low, high)
             self._space.note(self._space.used, low, high)
+            if loose := self._block.loose:
+                self._write_lengths({name: lengths[name] for name in lengths.keys() - loose})
         self._write_lengths(lengths)
 
     def amend(self, name: str, row: Array) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amsrecord._checks import Array
+from amsrecord._format.layouts import Block
 from amsrecord._hdf5.structures import U64
 from amsrecord._io.rawfile import PAGE, RawFile
 from amsrecord._store.direct.tree import Plan, Tree
@@ -56,19 +56,20 @@ class GrowingArray:
         if self.tree.root != root:
             plan.roots.append((self.header.root_at, U64.pack(self.tree.root)))
 
-    def write(self, raw: RawFile, block: Array) -> None:
-        block = np.ascontiguousarray(block)
-        while size := block.nbytes:
-            run = self.room[0]
-            if size < run[1]:
-                raw.write(run[0], block)
-                run[0] += size
-                run[1] -= size
-                return
-            fitting = run[1] // self.row_bytes
-            raw.write(run[0], block[:fitting])
-            block = block[fitting:]
-            del self.room[0]
+    def write(self, raw: RawFile, block: Block) -> None:
+        for piece in (block,) if isinstance(block, np.ndarray) else block:
+            data = np.ascontiguousarray(piece)
+            while size := data.nbytes:
+                run = self.room[0]
+                if size < run[1]:
+                    raw.write(run[0], data)
+                    run[0] += size
+                    run[1] -= size
+                    break
+                data = data.reshape(-1).view(np.uint8)
+                raw.write(run[0], data[: run[1]])
+                data = data[run[1] :]
+                del self.room[0]
 
     def clear_room(self, raw: RawFile) -> None:
         """Put the fill value where HDF5 expects it: over dropped rows and old trailers."""

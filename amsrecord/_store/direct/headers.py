@@ -11,42 +11,51 @@ HEADER_BYTES = 272  # what HDF5 gives a new dataset; `is_block` checks all that 
 
 
 def block_order(arrays: Iterable[str]) -> list[str]:
-    """The order of headers in which no torn write can go unnoticed.
+    """The order of headers in which no torn write leaves a row without its step, weight or extras.
 
-    Extents lie two to a sector. The step index and the weights each share theirs with a column,
-    so if the columns agree with each other, these agree with them too.
+    Those are the companions of the columns. Extents lie two to a sector. Where they can, the step
+    index and the weights each share theirs with a column, and so agree with columns that agree
+    with each other. Any other companion is loose. It lies before the columns, so a write that is
+    cut short reaches it first, and values beyond the rows do not count.
     """
     present = list(arrays)
-    special = (names.ROLLBACKS, names.STEPS, names.WEIGHTS, names.PREDICATE)
-    first, second, *rest = (name for name in present if name not in special)
-    if names.STEPS in present:
-        order = [names.ROLLBACKS, names.STEPS, first, names.WEIGHTS, second]
+    special = (names.ROLLBACKS, names.PREDICATE)
+    columns = [name for name in present if name not in special and not names.is_companion(name)]
+    extras = sorted(set(filter(names.is_companion, present)) - {names.STEPS, names.WEIGHTS})
+    if extras or len(columns) < 2:
+        order = [names.STEPS, names.WEIGHTS, *extras, *columns[:2]]
+    elif names.STEPS in present:
+        order = [names.STEPS, columns[0], names.WEIGHTS, columns[1]]
     else:
-        order = [names.ROLLBACKS, names.WEIGHTS, first, second]
-    return [name for name in (*order, names.PREDICATE, *rest) if name in present]
+        order = [names.WEIGHTS, *columns[:2]]
+    order = [names.ROLLBACKS, *order, names.PREDICATE, *columns[2:]]
+    return list(filter(set(present).__contains__, order))
 
 
-def block_start(after: int, order: list[str]) -> int:
+def block_start(after: int, first: str | None) -> int:
     """Where a block goes: at a page, except for the rollback log, which commits on its own."""
     page = (after + HEADER_BYTES) // PAGE * PAGE + PAGE
-    # The 8 keeps the root addresses, which are not aligned, from straddling sectors.
-    return page + 8 - (HEADER_BYTES if order[0] == names.ROLLBACKS else 0)
+    # The 8 keeps the root addresses of floats, which are not aligned, from straddling sectors.
+    return page + 8 - (HEADER_BYTES if first == names.ROLLBACKS else 0)
+
+
+def straddles(header: Header) -> bool:
+    return any(at // SECTOR != (at + 7) // SECTOR for at in (header.extent_at, header.root_at))
 
 
 def is_block(headers: Mapping[str, Header]) -> bool:
-    """Whether the headers lie as `block_order` and `block_start` put them."""
+    """Whether the headers lie as `block_order` and `block_start` put them, spacers aside."""
     ordered = [headers[name] for name in block_order(headers)]
-    if any(before.end != after.address for before, after in pairwise(ordered)):
+    if any(
+        after.address - before.end not in (0, HEADER_BYTES) for before, after in pairwise(ordered)
+    ):
         return False
     for header in ordered:
-        for field in (header.extent_at, header.root_at):
-            if not header.address < field < header.end or field // SECTOR != (field + 7) // SECTOR:
-                return False
-    sectors = {name: header.extent_at // SECTOR for name, header in headers.items()}
-    own = {sectors.pop(name, None) for name in (names.STEPS, names.WEIGHTS)} - {None}
-    sectors.pop(names.ROLLBACKS, None)
+        inside = all(header.address < at < header.end for at in (header.extent_at, header.root_at))
+        if not inside or straddles(header):
+            return False
     first = next(header for header in ordered if header is not headers.get(names.ROLLBACKS))
-    return own <= set(sectors.values()) and first.address % PAGE < HEADER_BYTES
+    return first.address % PAGE < HEADER_BYTES
 
 
 class HeaderBlock:
@@ -58,8 +67,10 @@ class HeaderBlock:
         end = max(header.end for header in headers.values())
         self._image = bytearray(read_exactly(raw, self._start, end - self._start))
         self._extents = {name: header.extent_at - self._start for name, header in headers.items()}
-        pages = {h.extent_at // PAGE for name, h in headers.items() if name != names.ROLLBACKS}
-        self.in_one_page = len(pages) == 1
+        sectors = {n: h.extent_at // SECTOR for n, h in headers.items() if n != names.ROLLBACKS}
+        self.in_one_page = len({sector * SECTOR // PAGE for sector in sectors.values()}) == 1
+        of_columns = {sector for name, sector in sectors.items() if not names.is_companion(name)}
+        self.loose = {name for name, sector in sectors.items() if sector not in of_columns}
 
     def mirror(self, address: int, data: bytes) -> None:
         """Follow a write that went to the block by itself."""

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import h5py
 
 from amsrecord._checks import Array
+from amsrecord._format import names
 from amsrecord._format.fields import Field
-from amsrecord._format.schema import StoredArray, create_array
+from amsrecord._format.schema import STEP_ARRAYS, StoredArray, create_array
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.editor import open_overlay
 from amsrecord._hdf5.overlay import Overlay
@@ -48,33 +49,19 @@ def rehome(raw: WriterFile, kept: Mapping[str, Kept], additions: Additions) -> N
         name: StoredArray(Field(name, header.dtype, header.shape[1:]), header.chunk_rows)
         for name, (header, *_) in kept.items()
     } | dict(additions.arrays)
-    fills = {name: array.fill for name, array in kept.items()}
     superblock = read_superblock(raw)
-    order = headers.block_order(arrays)
-    start = headers.block_start(superblock.eof, order)
-
-    scratch = Overlay(raw, superblock.eof)
-    scratch.put(superblock.eof_at, U64.pack(start))  # so that HDF5 allocates from there
-    scratch.truncate(start)
-    room = headers.HEADER_BYTES * len(order) + PAGE
-    # `old` is a handle of its own: HDF5 would put new text into an old heap that it had loaded.
-    with access.open_to_read(raw) as old, open_overlay(scratch, meta_block_size=room) as file:
-        metadata.check_movable(old, kept)
-        datasets = {name: create_array(file, arrays[name], fills.get(name)) for name in order}
-        keeper = file.create_group(None)  # gives the new root the one link that it must have
-        root = keeper.create_group("root", track_order=True)
-        metadata.copy_metadata(old, root, {name: datasets[name] for name in arrays}, additions)
-        addresses = {name: h5py.h5o.get_info(datasets[name].id).addr for name in order}
-        root_address = h5py.h5o.get_info(root.id).addr
-        file.flush()
-        # All that HDF5 changed in the old part is link counts, which must stay as they were.
-        result = Overlay(raw, superblock.eof)
-        result.put(start, scratch.read(start, read_superblock(scratch).eof - start))
-
-    plan = Plan(result.size)
-    made = {name: read_header(result, address) for name, address in addresses.items()}
+    order: list[str | None] = [*headers.block_order(arrays)]
+    start = headers.block_start(superblock.eof, order[0])
+    while True:
+        result, made, root_address = _build(raw, start, order, arrays, kept, additions)
+        # An integer's header has its root address elsewhere than a float's. A spacer moves it.
+        crooked = next((name for name in order if name and headers.straddles(made[name])), None)
+        if crooked is None or order[order.index(crooked) - 1] is None:
+            break
+        order.insert(order.index(crooked), None)
     if not headers.is_block(made):
         raise Unsupported("this version of HDF5 lays out dataset headers in an unknown way")
+    plan = Plan(result.size)
     for name, (_, _, length, chunks) in kept.items():
         header, tree = made[name], Tree(made[name], superblock.fanout, [])
         tree.grow(chunks.tolist(), plan)
@@ -94,3 +81,39 @@ def rehome(raw: WriterFile, kept: Mapping[str, Kept], additions: Additions) -> N
     raw.write(start, result.read(start, plan.used - start))
     raw.barrier()
     raw.write(superblock.eof_at, switch)
+
+
+def _build(
+    raw: WriterFile,
+    start: int,
+    order: list[str | None],
+    arrays: Mapping[str, StoredArray],
+    kept: Mapping[str, Kept],
+    additions: Additions,
+) -> tuple[Overlay, dict[str, Header], int]:
+    """The file with new, empty headers in `order` and a new root; those; and the root's address."""
+    superblock = read_superblock(raw)
+    scratch = Overlay(raw, superblock.eof)
+    scratch.put(superblock.eof_at, U64.pack(start))  # so that HDF5 allocates from there
+    scratch.truncate(start)
+    room = headers.HEADER_BYTES * len(order) + PAGE
+    # `old` is a handle of its own: HDF5 would put new text into an old heap that it had loaded.
+    with access.open_to_read(raw) as old, open_overlay(scratch, meta_block_size=room) as file:
+        metadata.check_movable(old, kept)
+        created = [
+            create_array(file, arrays[name], kept[name].fill if name in kept else None)
+            if name
+            else create_array(file, STEP_ARRAYS[names.ROLLBACKS])
+            for name in order
+        ]
+        datasets = dict(zip(order, created))
+        keeper = file.create_group(None)  # gives the new root the one link that it must have
+        root = keeper.create_group("root", track_order=True)
+        metadata.copy_metadata(old, root, {name: datasets[name] for name in arrays}, additions)
+        addresses = {name: h5py.h5o.get_info(datasets[name].id).addr for name in arrays}
+        root_address = h5py.h5o.get_info(root.id).addr
+        file.flush()
+        # All that HDF5 changed in the old part is link counts, which must stay as they were.
+        result = Overlay(raw, superblock.eof)
+        result.put(start, scratch.read(start, read_superblock(scratch).eof - start))
+    return result, {name: read_header(result, at) for name, at in addresses.items()}, root_address

@@ -1,0 +1,141 @@
+"""What a file's root says about its rows: the domain, names, units, shapes, grid and run."""
+
+import json
+import math
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from amsrecord._checks import Array, DType, listing
+from amsrecord._format import names
+from amsrecord._format.fields import Field, Shape, side_field
+from amsrecord._format.ranges import Ranges, merge
+from amsrecord._format.schema import Schema
+from amsrecord._hdf5 import access, values
+from amsrecord.errors import DataError, tolerating
+
+_LONGEST_DOMAIN = 2**16
+
+
+def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> None:
+    """Write them and `attrs`, and mark the file as ours."""
+    if schema.domain_name is not None and names.DOMAIN not in root:
+        codes = np.frombuffer(schema.domain_name.encode("ascii"), np.int8)
+        root.create_dataset(names.DOMAIN, data=codes, track_times=False, track_order=False)
+    attributes, version = dict(attrs), root.attrs.get(names.VERSION, 0)
+    if version < schema.version:
+        attributes[names.VERSION] = np.int32(schema.version)
+    if not version:
+        attributes[names.FILE_ID] = new_identity()
+    shapes = {name: shape for side in schema.sides for name, shape in side.shapes.items()}
+    texts: dict[str, Any] = {names.RUN: schema.run, names.SHAPES: shapes and json.dumps(shapes)}
+    for side in schema.sides:
+        texts[names.NAMES[side.name]] = side.columns * side.named
+        texts[names.UNITS[side.name]] = side.units
+    attributes.update({key: values.storable(text, key) for key, text in texts.items() if text})
+    if schema.grid:
+        attributes[names.GRID] = np.array(schema.grid, np.int64)
+    for key, value in attributes.items():
+        root.attrs[key] = value
+
+
+def new_identity() -> np.bytes_:
+    return np.bytes_(uuid.uuid4().hex)
+
+
+def missing_marks(missing: Mapping[str, Ranges]) -> dict[str, Array]:
+    """The root attributes that tell which rows lack each extra."""
+    marks = {names.MISSING + name: np.array(rows, np.int64) for name, rows in missing.items()}
+    return {key: rows.reshape(-1, 2) for key, rows in marks.items()}
+
+
+class Labels:
+    """Reads them. In a file that is not marked as ours, our keys may mean anything."""
+
+    def __init__(self, file: h5py.File, path: Path):
+        self._file, self._root, self._path = file, file["/"], path
+        self.keys = set(self._root.attrs)
+        self.version = self.attribute(names.VERSION)
+        known = type(self.version) is int and 1 <= self.version <= names.FORMAT_VERSION
+        if self.version is not None and not known:
+            raise DataError(
+                f"{path} has amsrecord format version {self.version}, and this release reads "
+                f"up to version {names.FORMAT_VERSION}: upgrade amsrecord"
+            )
+
+    def attribute(self, key: str) -> Any:
+        if key not in self.keys:
+            return None
+        return values.read_attribute(self._root, key, f"{self._path}: attribute {key!r}")
+
+    def own(self, key: str, kind: type) -> Any:
+        value = self.attribute(key) if self.version else None
+        return value if type(value) is kind else None
+
+    def users(self) -> dict[str, Array | None]:
+        """The attributes that are not ours. None stands for a type that is not supported."""
+        found: dict[str, Array | None] = dict.fromkeys(filter(names.is_users, self._root.attrs))
+        for key in found:
+            with tolerating(DataError):
+                dtype = values.plain_type(self._root.attrs.get_id(key).get_type(), key)
+                found[key] = np.asarray(self.attribute(key), dtype)
+        return found
+
+    def side(self, side: str, dtype: DType, shape: Shape) -> Field:
+        grid = self.own(names.GRID, np.ndarray)
+        if grid is not None and grid.tolist() != list(shape[1:]):
+            raise self._faulty(names.GRID, f"the last axes of the {side}, {shape[1:]}")
+        field = side_field(side, dtype, shape, gridded=grid is not None)
+        width = len(field.columns) or math.prod(shape)
+        given, units = (self._texts(keys[side], width) for keys in (names.NAMES, names.UNITS))
+        # AMS adds columns when it resumes a file with more of them.
+        if given and field.columns:
+            field = field._replace(columns=given + field.columns[len(given) :], named=True)
+        if any(units) and field.columns:
+            field = field._replace(units=units + ("",) * (width - len(units)))
+        return field.with_shapes(self._shapes()) if names.SHAPES in self.keys else field
+
+    def _texts(self, key: str, width: int) -> tuple[str, ...]:
+        if key not in self.keys or not self.version:
+            return ()
+        texts = tuple(np.asarray(self.attribute(key), object).reshape(-1))
+        if len(texts) > width or not all(isinstance(text, str) for text in texts):
+            raise self._faulty(key, f"{width} texts, one for each column, not {listing(texts)}")
+        return texts
+
+    def _shapes(self) -> dict[str, Shape]:
+        with tolerating(ValueError, TypeError, AttributeError):
+            stored = json.loads(self.attribute(names.SHAPES)).items()
+            if all(type(size) is int and size > 0 for _, shape in stored for size in shape):
+                return {name: tuple(shape) for name, shape in stored}
+        raise self._faulty(names.SHAPES, 'JSON such as {"stress": [3, 3]}')
+
+    def missing(self, extra: str, stored: int, rows: int) -> Ranges:
+        """The rows that lack an extra, of which `stored` values exist."""
+        key = names.MISSING + extra
+        marked = np.asarray(self.attribute(key) if key in self.keys else np.empty((0, 2), int))
+        if marked.dtype.kind != "i" or marked.shape[1:] != (2,):
+            raise self._faulty(key, "pairs of row numbers")
+        pairs = [*np.clip(marked, 0, rows).tolist(), (stored, rows)]
+        return merge((start, stop) for start, stop in pairs if start < stop)
+
+    def _faulty(self, key: str, wanted: str) -> DataError:
+        return DataError(
+            f"{self._path}: attribute {key!r} should hold {wanted}. Correct or delete it with h5py"
+        )
+
+    def domain(self) -> str:
+        what = f"{self._path}: {names.DOMAIN!r}"
+        dataset = access.lookup_dataset(self._file, names.DOMAIN, self._path)
+        dtype = values.plain_type(dataset.id.get_type(), what)
+        if dataset.size is not None and dataset.nbytes <= _LONGEST_DOMAIN:
+            stored = values.to_plain(dataset[()], dtype, what)
+            if dtype == values.TEXT and stored.size == 1:
+                return str(stored.item())
+            if dtype.kind in "iu" and stored.ndim == 1:
+                return stored.astype(np.uint8).tobytes().rstrip(b"\0").decode("utf-8", "replace")
+        raise DataError(f"{what} should hold a short name as ASCII codes")

@@ -1,0 +1,122 @@
+"""The files that `convert` writes, from blocks of rows."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from amsrecord import _checks
+from amsrecord._checks import Array, listing
+from amsrecord._format import names, steps
+from amsrecord._format.fields import PREDICATE, WEIGHT, Field
+from amsrecord._format.layouts import CAFFE, Layout
+from amsrecord._format.ranges import Ranges, merge, where
+from amsrecord._hdf5.values import cast, storable
+from amsrecord._io.drafts import drafting
+from amsrecord._io.rawfile import reporting
+from amsrecord._read import export
+from amsrecord._read.attributes import as_json
+from amsrecord._read.export import Description, Loaded
+from amsrecord._read.table import Table
+from amsrecord._store.engine import Additions
+from amsrecord._store.rankfile import Commit
+from amsrecord._store.wholefiles import write_new
+from amsrecord.errors import ArgumentError
+
+# With each block, a mask of the rows that lack an extra, if there are any.
+Blocks = Iterable[tuple[Loaded, dict[str, Array]]]
+
+
+class Target(NamedTuple):
+    path: Path
+    replace: bool
+    compression: str | None
+    about: Description
+    attrs: dict[str, Array]
+
+
+def write_parquet(target: Target, blocks: Blocks) -> None:
+    parquet, about = _checks.extra("pyarrow.parquet", "arrow"), target.about
+    schema = export.arrow_table(about, export.load(about, Table([], about.schema.fields))).schema
+    if target.attrs:
+        attrs = json.dumps(as_json(target.attrs))
+        schema = schema.with_metadata({**(schema.metadata or {}), "attrs": attrs})
+    with (
+        drafting(target.path, replace=target.replace) as draft,
+        reporting("write", target.path),
+        open(draft.fd, "wb", closefd=False) as sink,
+        parquet.ParquetWriter(sink, schema, compression=target.compression or "none") as writer,
+    ):
+        for block, _ in blocks:
+            writer.write_table(export.arrow_table(about, block))
+
+
+def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: bool) -> None:
+    about = target.about
+    becomes = _fields(layout, dict(about.schema.fields), states_alone)
+    (rank, *other_ranks), (run, *other_runs) = about.ranks, about.runs
+    fields = {field.name: field for field in becomes.values()}
+    schema = dataclasses.replace(
+        about.schema, layout=layout, fields=fields, run=None if other_runs else run
+    )
+    attrs = {key: storable(value, key) for key, value in target.attrs.items()}
+    if rank is not None and not other_ranks:
+        attrs[names.RANK] = np.array(rank, np.int64)
+    missing: dict[str, Ranges] = {}
+
+    def commits() -> Iterator[Commit]:
+        rows = 0
+        for (batch, row_steps, *_), lacking in blocks:
+            count = len(row_steps)
+            values = {
+                field.name: cast(batch[name].reshape(count, *field.shape), field.dtype, repr(name))
+                for name, field in becomes.items()
+            }
+            for name, mask in lacking.items():
+                missing[name] = merge([*missing.get(name, ()), *where(mask, rows)])
+            yield Commit(
+                count, values, steps.entries_of(row_steps, rows) if schema.stepped else None
+            )
+            rows += count
+
+    additions = Additions(schema, schema.arrays(None, target.compression), attrs)
+    write_new(target.path, additions, commits(), target.replace, missing)
+
+
+def _fields(layout: Layout, fields: dict[str, Field], states_alone: bool) -> dict[str, Field]:
+    """What each field of the data becomes."""
+    if text := [name for name, field in fields.items() if field.dtype.hasobject]:
+        raise ArgumentError(f"the {layout.name} layout cannot hold the text in {listing(text)}")
+    if not layout.is_ams:
+        paths = [path for field in fields.values() for path in layout.datasets(field)]
+        if len({*paths, names.DOMAIN, names.GROUP}) < len(paths) + 2:
+            raise ArgumentError(
+                f"the {layout.name} layout would give two datasets of {listing(paths)} one name, "
+                f"or one of its own: leave out that extra with {names.BY_NAME}"
+            )
+        return fields
+    sides = names.SIDES[:1] if states_alone else names.SIDES
+    sources = {side: side if side in fields else CAFFE.paths[side] for side in sides}
+    own = {field.name: field for field in (PREDICATE, WEIGHT) if field.name in fields}
+    own |= {name: field for name, field in fields.items() if field.is_extra}
+    if fields.keys() - own.keys() != set(sources.values()):
+        raise ArgumentError(
+            f"the {layout.name} layout needs inputs and outputs (or Caffe's data and label) and "
+            f"nothing else, but the data has {listing(fields)}: select the columns of both"
+        )
+    width = sum(math.prod(fields[source].shape) for source in sources.values())
+    if layout.by_column and width > names.MOST_COLUMNS:
+        raise ArgumentError(
+            f"{width:,} columns are more than the limit of {names.MOST_COLUMNS:,}: "
+            "use layout='tensors' (--layout tensors), or the packed layout"
+        )
+    dtype = np.result_type(np.float32, *(fields[source].dtype for source in sources.values()))
+    becomes = {}
+    for side, source in sources.items():
+        field = fields[source]._replace(name=side, dtype=dtype)
+        becomes[source] = field.flattened() if layout.flat or not field.shape else field
+    return becomes | own

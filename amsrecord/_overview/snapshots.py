@@ -1,0 +1,46 @@
+"""A few snapshots of each channel of a grid."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._read.table import Table
+
+_MOST_CHANNELS, _MOST_ROWS = 8, 5
+_MOST_POINTS = 400  # along an axis
+
+
+class Channel(NamedTuple):
+    label: str
+    pictures: list[Array]  # each of one or two axes
+
+
+class Snapshots:
+    """Rows from the first to the last. Of three or more axes, all but two are cut in the middle."""
+
+    def __init__(self, table: Table, units: dict[str, str]):
+        sides = [field for field in table.fields.values() if field.grid]
+        every = [(side, place) for side in sides for place in range(len(side.columns))]
+        # Where there are too many, each side gets its turn.
+        shown = sorted(every, key=lambda item: item[1])[:_MOST_CHANNELS]
+        shown.sort(key=every.index)
+        self.total, self.grid = len(every), sides[0].grid if sides else ()
+        self.titles: list[str] = []
+        labels = [side.columns[place] for side, place in shown]
+        self.channels = [Channel(n + f" [{units[n]}]" if n in units else n, []) for n in labels]
+        rows = np.linspace(0, table.rows - 1, _MOST_ROWS if sides else 0).round().astype(int)
+        for row in dict.fromkeys(rows.tolist()):
+            batch, (view, _, steps) = table.read(row, row + 1), table.origins(row, row + 1)
+            run = view.snapshot.schema.run
+            self.titles.append(
+                f"{run}, " * bool(run) + (f"row {row}" if steps[0] < 0 else f"step {steps[0]}")
+            )
+            for channel, (side, place) in zip(self.channels, shown):
+                channel.pictures.append(self._thinned(batch[side.name][0, place]))
+
+    def _thinned(self, values: Array) -> Array:
+        middle: list[Any] = [size // 2 for size in self.grid[:-2]]
+        strides = [slice(None, None, math.ceil(size / _MOST_POINTS)) for size in self.grid[-2:]]
+        return np.array(values[(*middle, *strides)], float)

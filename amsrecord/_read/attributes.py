@@ -1,0 +1,50 @@
+"""The users' root attributes, which are read only when they are asked for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._format.labels import Labels
+from amsrecord._format.live import steadily
+from amsrecord._format.snapshot import Snapshot
+from amsrecord._hdf5 import access
+from amsrecord._io.rawfile import RawFile
+
+
+def read_attributes(file: Snapshot) -> dict[str, Array | None]:
+    """None stands for a type that is not supported."""
+
+    def look(raw: RawFile) -> tuple[dict[str, Array | None], None]:
+        with access.reading(raw) as opened:
+            return Labels(opened, raw.path).users(), None
+
+    return steadily(file.path, look)
+
+
+def common_attributes(files: Iterable[Snapshot]) -> tuple[dict[str, Array], list[str]]:
+    """Those on which the files that have them agree, and the keys of the others."""
+    found: dict[str, Array | None] = {}
+    for file in files:
+        for key, value in read_attributes(file).items():
+            first = found.setdefault(key, value)
+            if first is not None and (value is None or not _equal(first, value)):
+                found[key] = None
+    agreed = {key: value for key, value in found.items() if value is not None}
+    return agreed, [key for key in found if key not in agreed]
+
+
+def _equal(first: Array, second: Array) -> bool:
+    floats = first.dtype.kind == second.dtype.kind == "f"
+    return first.dtype.hasobject == second.dtype.hasobject and np.array_equal(first, second, floats)
+
+
+def as_json(attributes: dict[str, Array]) -> dict[str, Any]:
+    """JSON has no NaN or infinity, which become null."""
+    return {
+        key: np.where(np.isfinite(value), value.astype(float).astype(object), None).tolist()  # type: ignore[call-overload]
+        if value.dtype.kind == "f"
+        else value.tolist()
+        for key, value in attributes.items()
+    }
