@@ -1,7 +1,6 @@
 """Syncs that can be trusted after a failure."""
 
 import functools
-from typing import Any
 
 from amsrecord._io.rawfile import RawFile
 
@@ -11,7 +10,6 @@ class DurableFile(RawFile):
 
     Linux may drop the dirty pages when a sync fails, and report success the next time. NFS reports
     such a loss once, on any later call. So after a failure only `redo` makes a sync mean anything.
-    Arrays of rows are borrowed, and are not kept: no length counts them before they are synced.
     """
 
     durable = False
@@ -20,9 +18,12 @@ class DurableFile(RawFile):
     def _unsynced(self) -> list[tuple[int, bytes | None]]:  # None stands for a truncation
         return []
 
-    def write(self, address: int, data: Any) -> None:
+    # Rows are borrowed, and need not be kept: no length counts them before they are synced.
+    write_rows = RawFile.write
+
+    def write(self, address: int, data: bytes) -> None:
         RawFile.write(self, address, data)
-        if self.durable and type(data) is bytes:
+        if self.durable:
             self._unsynced.append((address, data))
 
     def truncate(self, size: int) -> None:

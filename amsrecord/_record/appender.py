@@ -11,7 +11,7 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._record.buffer import FULL, Buffer
+from amsrecord._record.buffer import Buffer, Outcome
 from amsrecord._record.checking import Checked, check_append, take
 from amsrecord._record.expected import Expected, resume
 from amsrecord._record.options import Options
@@ -69,16 +69,15 @@ class Appender:
         if not plainly_next and (step is not None or self._stepped):
             step = self._check_step(step)
 
-        count = 0
+        count: Outcome = 0
         if buffer and where is None:
             count = buffer.try_put(start - self._stored, inputs, outputs, predicate, extras)
-            if count == FULL:
-                self.flush()
-                count = buffer.try_put(0, inputs, outputs, predicate, extras)
         if not count:
             checked = check_append(inputs, outputs, predicate, where, extras, self._expected)
             count = self._put(*checked, step)
-        elif buffer and self._sampling:
+        elif isinstance(count, tuple):
+            count = self._put(*count, self._expected, step)
+        elif self._sampling and buffer:
             at = start - self._stored
             count = self._put(count, buffer.rows(at, at + count), self._expected, step)
         if not count:

@@ -129,6 +129,11 @@ def _named(
     return Side(segments, _common_rows(labels, rows, side), tuple(map(str, keys)), numbers)
 
 
+def for_all_rows(array: Array, rows: int) -> Array:
+    """`array` has that many rows, or one that holds for all."""
+    return array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:]))
+
+
 def row_axes(array: Array, label: str, shape: Shape, grid: Shape) -> Shape:
     """What is left of an array's axes without the components and the grid."""
     count = array.ndim - len(shape) - len(grid)

@@ -9,9 +9,10 @@ import numpy as np
 from amsrecord._checks import Array
 from amsrecord._format import names
 from amsrecord._format.schema import Schema, Values
+from amsrecord._record.arguments import for_all_rows
 from amsrecord.errors import is_callers
 
-FULL = -1
+Outcome = int | tuple[int, dict[str, Any]]
 
 _BYTES = 4 * 2**20
 _MOST_BYTES = 32 * 2**20
@@ -62,17 +63,20 @@ class Buffer:
         ]
         self._widths = tuple(len(views) for _, views in self._sides)
         targets = [view for _, views in self._sides for view in views.values()] + self._flags
-        scalars = len(self._sides) == 2 and all(target.ndim == 1 for target in targets)
-        self._plain = by_column and scalars and not self._extras
+        self._scalars = not any(side.tensors for side in schema.sides) and all(self._widths)
+        self._plain = by_column and self._scalars and len(self._sides) == 2 and not self._extras
         if self._plain:
             self._views = [target.data for target in targets]
             self._types = [np.ndarray] * len(targets)
             self._pick_inputs, self._pick_outputs = (_picker(views) for _, views in self._sides)
 
-    def try_put(self, start: int, inputs: Any, outputs: Any, predicate: Any, extras: Any) -> int:
+    def try_put(
+        self, start: int, inputs: Any, outputs: Any, predicate: Any, extras: Any
+    ) -> Outcome:
         """Check and copy arrays that are just as the file wants them. It explains nothing.
 
-        Returns their rows; FULL if they need an empty buffer; and 0 for anything else.
+        Returns their rows, and with them their values if they are too many to copy now. For
+        anything else it returns 0.
         """
         try:
             if not self._plain or extras is not None:
@@ -105,41 +109,50 @@ class Buffer:
 
     def _try_arrays(
         self, start: int, inputs: Any, outputs: Any, predicate: Any, extras: Any
-    ) -> int:
+    ) -> Outcome:
         if (predicate is None) == bool(self._flags) or (outputs is None) != (len(self._sides) == 1):
             return 0
-        # (target, value, whether a number will do)
-        items = [(flags, predicate, False) for flags in self._flags]
-        for (whole, views), value in zip(self._sides, (inputs, outputs)):
+        # (field, target, value, whether it may be one for all rows)
+        items = [(names.PREDICATE, flags, predicate, False) for flags in self._flags]
+        for side, (whole, views), value in zip(names.SIDES, self._sides, (inputs, outputs)):
             if type(value) is np.ndarray:
                 is_column = value.ndim == 1 and whole.shape[1:] == (1,)
-                items.append((whole[:, 0] if is_column else whole, value, False))
+                items.append((side, whole[:, 0] if is_column else whole, value, False))
             elif type(value) is dict and len(value) == len(views) > 0:
-                items += [(view, value[name], True) for name, view in views.items()]
-            elif type(value) in _SEQUENCES and len(value) == whole.shape[1] and views:
-                items += [(whole[:, place], item, False) for place, item in enumerate(value)]
+                items += [(side, view, value[name], True) for name, view in views.items()]
+            elif type(value) in _SEQUENCES and len(value) == whole.shape[1] and self._scalars:
+                items += [(side, view, own, False) for view, own in zip(views.values(), value)]
             else:
                 return 0
-        count = next((len(v) for t, v, _ in items if type(v) is np.ndarray and v.ndim == t.ndim), 0)
+        rowed = (v for _, t, v, _ in items[len(self._flags) :] if getattr(v, "ndim", 0) == t.ndim)
+        count = len(next(rowed, (None,)))
         if extras is not None or self._extras:
             if type(extras) is not dict or len(extras) != len(self._extras):
                 return 0
-            items += [(array, extras[name], True) for name, array in self._extras.items()]
-        if not 0 < count <= self._most:
-            return 0
-        if start + count > self.capacity:
-            return FULL
-        for array, value, takes_number in items:
-            target = array[start : start + count]
+            items += [(name, array, extras[name], True) for name, array in self._extras.items()]
+        for _, target, value, for_all in items:
             if type(value) is np.ndarray:
-                if value.shape != target.shape or value.dtype != array.dtype:
+                own = target.shape[1:]
+                fits = value.shape == (count, *own) or (for_all and value.shape == own)
+                if not fits or value.dtype != target.dtype:
                     return 0
             elif not (
-                takes_number and array.ndim == 1 and type(value) in _NUMBERS.get(array.dtype, ())
+                for_all and target.ndim == 1 and type(value) in _NUMBERS.get(target.dtype, ())
             ):
                 return 0
-            target[...] = value
-        return count
+        if count <= self._most and start + count <= self.capacity:
+            for _, target, value, _ in items:
+                target[start : start + count] = value
+            return count
+        values: dict[str, Any] = {side: [] for side, _ in zip(names.SIDES, self._sides)}
+        for name, target, value, _ in items:
+            if getattr(value, "ndim", 0) < target.ndim:
+                value = for_all_rows(np.asarray(value, target.dtype)[None], count)
+            if name in names.SIDES:
+                values[name].append(value.reshape(count, -1, *self._arrays[name].shape[2:]))
+            else:
+                values[name] = value
+        return count, values
 
     def put(self, start: int, stop: int, values: Values) -> None:
         for name, rows in values.items():

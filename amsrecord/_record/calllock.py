@@ -15,7 +15,12 @@ class CallLock:
         self._busy = False
         self._put_off: list[Callable[[], None]] = []
 
-    def run(self, action: Callable[..., None], nested: Callable[[], None], *arguments: Any) -> None:
+    def run(
+        self,
+        action: Callable[..., None],
+        nested: Callable[[], None],
+        arguments: tuple[Any, ...] = (),
+    ) -> None:
         """Call `action`, or `nested` if this thread is in the middle of another one."""
         with self._lock:
             if self._busy and self._is_nested():

@@ -12,7 +12,15 @@ from amsrecord._format import names
 from amsrecord._format.fields import Field, Shape, expand, side_field
 from amsrecord._format.layouts import COLUMNS, TENSORS
 from amsrecord._hdf5.values import cast
-from amsrecord._record.arguments import DECLARE, NUMBERS, Side, row_axes, split_side, to_numpy
+from amsrecord._record.arguments import (
+    DECLARE,
+    NUMBERS,
+    Side,
+    for_all_rows,
+    row_axes,
+    split_side,
+    to_numpy,
+)
 from amsrecord._record.expected import Expected, check_names
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
@@ -22,8 +30,11 @@ _KINDS = {bool: "b", int: "iu", float: "f"}
 
 
 def take(values: Checked, rows: Array) -> Checked:
+    def one(array: Array) -> Array:  # `take` is faster, but copies a strided array whole
+        return array.take(rows, 0) if array.flags.c_contiguous else array[rows]
+
     return {
-        name: given[rows] if isinstance(given, np.ndarray) else [part[rows] for part in given]
+        name: one(given) if isinstance(given, np.ndarray) else [*map(one, given)]
         for name, given in values.items()
     }
 
@@ -38,7 +49,8 @@ def check_append(
     fields = {key: _align(key, side, known) for key, side in sides.items()}
     dtype = _stored_type(list(sides.values()), known, rows)
     values: Checked = {
-        key: [_for_all(segment, rows) for segment in side.segments] for key, side in sides.items()
+        key: [for_all_rows(segment, rows) for segment in side.segments]
+        for key, side in sides.items()
     }
     if (flags := _check_predicate(predicate, known, shape)) is not None:
         values[names.PREDICATE] = flags
@@ -94,10 +106,6 @@ def _split(inputs: Any, outputs: Any, known: Expected) -> dict[str, Side]:
             "wide, pass layout='tensors'"
         )
     return sides
-
-
-def _for_all(array: Array, rows: int) -> Array:
-    return array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:]))
 
 
 def _common_shape(inputs: Side, outputs: Side | None = None) -> Shape:
@@ -231,7 +239,7 @@ def _check_extras(extras: Any, known: Expected, shape: Shape) -> dict[str, Array
                 f"{shape + own}) or one for all. Declare a vector's components with shapes="
             )
         array = array.astype(dtype, copy=False).reshape(math.prod(axes), *own)
-        found[str(name)] = _for_all(array, rows)
+        found[str(name)] = for_all_rows(array, rows)
     return found
 
 

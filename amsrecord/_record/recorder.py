@@ -159,8 +159,8 @@ class Recorder:
             where: A boolean mask of the rows to keep.
             extras: Named values that are no features, such as the time or material numbers.
         """
-        append = self._appender.append
-        self._calls.run(append, _refuse_nested, inputs, outputs, predicate, step, where, extras)
+        arguments = (inputs, outputs, predicate, step, where, extras)
+        self._calls.run(self._appender.append, _refuse_nested, arguments)
 
     def flush(self) -> None:
         """Commit every append so far."""

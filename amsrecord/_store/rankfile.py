@@ -179,8 +179,9 @@ class RankFile:
         self.rows += rows
         self.state = State.UNSYNCED
         self.raw.barrier()
+        lengths = self.history.lengths
         for name, block in blocks.items():
-            self.history.lengths[name] += len(block)
+            lengths[name] += len(block)
         self.committed = self.rows
         self.state = State.READY
 

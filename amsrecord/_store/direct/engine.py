@@ -46,9 +46,11 @@ class DirectEngine:
 
     def append(self, blocks: Mapping[str, Block]) -> None:
         raw, arrays, space = self._raw, self._arrays, self._space
-        rows = arrays[self._column].length
-        lengths = {name: arrays[name].length + len(block) for name, block in blocks.items()}
-        full = {name: length for name, length in lengths.items() if length > arrays[name].capacity}
+        rows, lengths, full = arrays[self._column].length, {}, {}
+        for name, block in blocks.items():
+            length = lengths[name] = (array := arrays[name]).length + len(block)
+            if length > array.capacity:
+                full[name] = length
         plan = self._plan(full)
         noted = bool(full) or self._can_tear
 
@@ -89,6 +91,8 @@ class DirectEngine:
         return plan
 
     def _link(self, plan: Plan) -> None:
+        if not (plan.links or plan.roots):
+            return
         for writes in filter(None, [*map(plan.links.get, sorted(plan.links)), plan.roots]):
             self._raw.barrier()
             for address, data in writes:

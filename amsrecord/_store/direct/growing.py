@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from amsrecord._format.layouts import Block
+from amsrecord._format.layouts import Block, Pieces
 from amsrecord._hdf5.structures import U64
-from amsrecord._io.rawfile import PAGE, RawFile
+from amsrecord._io.durable import DurableFile
+from amsrecord._io.rawfile import PAGE
 from amsrecord._store.direct.tree import Plan, Tree
 from amsrecord._store.direct.verify import CheckedArray
 
@@ -56,22 +57,25 @@ class GrowingArray:
         if self.tree.root != root:
             plan.roots.append((self.header.root_at, U64.pack(self.tree.root)))
 
-    def write(self, raw: RawFile, block: Block) -> None:
-        for piece in (block,) if isinstance(block, np.ndarray) else block:
-            data = np.ascontiguousarray(piece)
-            while size := data.nbytes:
-                run = self.room[0]
-                if size < run[1]:
-                    raw.write(run[0], data)
-                    run[0] += size
-                    run[1] -= size
-                    break
-                data = data.reshape(-1).view(np.uint8)
-                raw.write(run[0], data[: run[1]])
-                data = data[run[1] :]
-                del self.room[0]
+    def write(self, raw: DurableFile, block: Block) -> None:
+        if isinstance(block, Pieces):
+            for piece in block:
+                self.write(raw, piece)
+            return
+        data = np.ascontiguousarray(block)
+        while size := data.nbytes:
+            run = self.room[0]
+            if size < run[1]:
+                raw.write_rows(run[0], data)
+                run[0] += size
+                run[1] -= size
+                return
+            data = data.reshape(-1).view(np.uint8)
+            raw.write_rows(run[0], data[: run[1]])
+            data = data[run[1] :]
+            del self.room[0]
 
-    def clear_room(self, raw: RawFile) -> None:
+    def clear_room(self, raw: DurableFile) -> None:
         """Put the fill value where HDF5 expects it: over dropped rows and old trailers."""
         fill = np.zeros(1, np.uint8) if self.fill is None else self.fill
         for address, size in self.room:
@@ -79,5 +83,5 @@ class GrowingArray:
             while (address := raw.next_data(address) if self.fill is None else address) < end:
                 piece = fill.repeat(min(end - address, _PIECE_BYTES) // fill.itemsize)
                 if raw.read(address, piece.nbytes) != piece.tobytes():
-                    raw.write(address, piece)
+                    raw.write_rows(address, piece)
                 address += piece.nbytes

@@ -77,8 +77,8 @@ class HeaderBlock:
         self._image[address - self._start : address - self._start + len(data)] = data
 
     def commit(self, lengths: Mapping[str, int]) -> None:
-        image, extents, pack_into = self._image, self._extents, U64.pack_into
-        offsets = [extents[name] for name in lengths]
+        image, pack_into = self._image, U64.pack_into
+        offsets = [*map(self._extents.__getitem__, lengths)]
         for offset, length in zip(offsets, lengths.values()):
             pack_into(image, offset, length)
         low = min(offsets)
