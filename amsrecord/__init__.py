@@ -9,7 +9,7 @@ from amsrecord._maintain.convert import convert
 from amsrecord._maintain.info import info
 from amsrecord._maintain.repair import repair, rollback
 from amsrecord._maintain.report import Finding, Report
-from amsrecord._read.dataset import Dataset, open
+from amsrecord._read.dataset import Dataset, concat, open
 from amsrecord._read.stats import Stats
 from amsrecord._record.recorder import Recorder
 from amsrecord._record.sampling.samplers import CoverageSampler, UniformSampler
@@ -34,6 +34,7 @@ __all__ = [
     "Stats",
     "UniformSampler",
     "check",
+    "concat",
     "convert",
     "info",
     "open",

@@ -70,6 +70,15 @@ def dtype(value: Any, *, floating: bool = False) -> DType:
     return result
 
 
+def distinct_names(what: str, given: Any) -> tuple[str, ...]:
+    items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not all(isinstance(item, str) for item in items):
+        raise ArgumentTypeError(f"{what} must be a list of names, not {given!r}")
+    if not items or len(set(items)) != len(items):
+        raise ArgumentError(f"{what} must hold at least one name, and none twice, not {items}")
+    return tuple(items)
+
+
 def listing(items: Iterable[Any], most: int = 12) -> str:
     """Items for a message: quoted, and cut short where there are many."""
     shown = [repr(item) for item in items]

@@ -57,7 +57,7 @@ class MissingNameError(Error, KeyError):
         return ". ".join(filter(None, [str(self.args[0]), self._way_out]))
 
 
-class UnknownFieldError(ArgumentError, KeyError):
+class UnknownNameError(ArgumentError, KeyError):
     __str__ = MissingNameError.__str__
 
 

@@ -1,7 +1,7 @@
-"""The Loader for PyTorch."""
+"""The Loader for PyTorch, and normalisation as layers."""
 
-import functools
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import DTypeLike
@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 else:
     torch = _checks.extra("torch", "torch")
 
-__all__ = ["Loader"]
-
-_MOST_WORKERS = 256
+__all__ = ["Denormalize", "Loader", "Normalize"]
 
 
 class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Tensor]]):
@@ -68,58 +66,51 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
             self._device = None if device is None else torch.empty(0, device=device).device
         except (RuntimeError, AssertionError, TypeError) as error:
             raise ArgumentError(f"device={device!r} cannot be used: {error}") from None
-        # Workers are copies of this object, and may or may not outlive an epoch. So they share
-        # with it a count of the passes that each has begun, and the position at a given count.
-        self._begun = _shared(_MOST_WORKERS)
-        self._origin = _shared(3)  # passes begun, epoch, rows consumed
-        self._place.on_move = functools.partial(_publish, self._begun, self._origin)
+        from amsrecord._train.workers import Workers  # which needs torch
+
+        self._workers = Workers()
+        self._place.on_move = self._workers.moved
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         worker = torch.utils.data.get_worker_info()
         if worker is None:
-            if self._worker_passes:
-                self._place.move_to(self.epoch + 1, 0)
-            return self._publishing(super().__iter__())
-        if worker.num_workers > _MOST_WORKERS:
-            raise ArgumentError(f"num_workers must be at most {_MOST_WORKERS}")
+            return self._own_pass()
         if self._device is not None and self._device.type != "cpu":
             raise ArgumentError("workers cannot use device=: move each batch in the training loop")
-        begun = int(self._begun[worker.id])
-        self._begun[worker.id] = begun + 1
-        if worker.id == 0:  # a later DataLoader may have more workers
-            self._begun[worker.num_workers :] = begun + 1
-        share = (worker.id, worker.num_workers)
-        return map(self._tensors, self._place.batches.from_position(*self._start_of(begun), *share))
+        return map(self._tensors, self._workers.begin(self._place, worker.id, worker.num_workers))
 
-    def _publishing(self, batches: Iterator[Any]) -> Iterator[Any]:
+    def _own_pass(self) -> Iterator[dict[str, torch.Tensor]]:
+        """It starts with its first batch: Lightning calls `iter` before it tells the epoch."""
+        if self._workers.passes:
+            self._place.move_to(self.epoch + 1, 0)
         try:
-            yield from map(self._tensors, batches)
+            yield from map(self._tensors, super().__iter__())
         finally:
-            _publish(self._begun, self._origin, self._place)
+            self._workers.moved(self._place)
 
-    def _start_of(self, begun: int) -> tuple[int, int]:
-        origin, epoch, consumed = self._origin.tolist()
-        return (epoch, consumed) if begun <= origin else (epoch + begun - origin, 0)
+    batch_sampler = None  # as in a DataLoader that does not batch
 
     @property
-    def _worker_passes(self) -> int:
-        """How many passes workers have begun since this object last knew the position."""
-        return int(self._begun.max() - self._origin[0])
+    def sampler(self) -> Any:
+        """Where Lightning, like any code written for a DataLoader, looks for `set_epoch`."""
+        # An endless stream goes on, whatever the framework calls an epoch.
+        return None if self._place.batches.repeat else SimpleNamespace(set_epoch=self.set_epoch)
 
     @property
     def epoch(self) -> int:
         """With workers, the epoch of the last pass that they began."""
-        return (
-            self._start_of(int(self._begun.max()) - 1)[0] if self._worker_passes else super().epoch
-        )
+        return self._workers.last_start[0] if self._workers.passes else super().epoch
 
     def set_epoch(self, epoch: int) -> None:
-        self._place.resuming = self._place.resuming and not self._worker_passes
+        self._place.resuming = self._place.resuming and not self._workers.passes
         super().set_epoch(epoch)
 
     def state_dict(self, *, batches_consumed: int | None = None) -> dict[str, Any]:
         """Workers run ahead of the loop, so with them, say how many batches this pass has used."""
-        if not self._worker_passes:
+        batches = self._place.batches
+        if self._workers.position:  # torchdata asks each worker for its own
+            return saved.state(batches.settings, *self._workers.position)
+        if not self._workers.passes:
             return super().state_dict()
         if batches_consumed is None:
             raise ArgumentError(
@@ -127,8 +118,7 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
                 "call state_dict(batches_consumed=n) with the batches of this pass so far"
             )
         count = _checks.integer("batches_consumed", batches_consumed)
-        epoch, consumed = self._start_of(int(self._begun.max()) - 1)
-        batches = self._place.batches
+        epoch, consumed = self._workers.last_start
         if not batches.repeat and count > (length := len(self) - consumed // batches.global_size):
             raise ArgumentError(
                 f"batches_consumed={count}, but this pass has only {length}: count from its start"
@@ -140,11 +130,45 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
         return {k: v.to(self._device) for k, v in tensors.items()} if self._device else tensors
 
 
-def _publish(begun: torch.Tensor, origin: torch.Tensor, cursor: loader.Cursor) -> None:
-    origin[:] = torch.tensor([int(begun.max()), *cursor.next_start()])
+class _Affine(torch.nn.Module):
+    shift: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, stats: Stats, field: str):
+        super().__init__()
+        if not isinstance(stats, Stats):
+            raise ArgumentTypeError(f"stats must be data.stats(), not {stats!r}")
+        if not stats[field].is_feature:
+            raise ArgumentError(f"{field!r} is no feature, so it is never normalised")
+        self.register_buffer("shift", torch.tensor(stats[field].shift))
+        self.register_buffer("scale", torch.tensor(stats[field].scale))
+        self._axes = stats[field].mean.ndim  # that must match; a grid's may be of any size
+
+    def _check(self, values: torch.Tensor) -> None:
+        skipped = values.dim() - self.shift.dim()
+        for axis in range(self._axes):
+            if skipped < 0 or values.size(skipped + axis) != self.shift.size(axis):
+                raise ValueError(
+                    f"the values have shape {values.shape}, but the statistics are for rows like "
+                    f"{self.shift.shape}: compute them on the same columns"
+                )
+
+    def _like(self, result: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        keeps_type = values.is_floating_point() and values.element_size() >= 4
+        return result.to(values.dtype) if keeps_type else result.float()
 
 
-def _shared(size: int) -> torch.Tensor:
-    tensor = torch.zeros(size, dtype=torch.int64, device="cpu")
-    tensor.share_memory_()  # type: ignore[no-untyped-call]
-    return tensor
+class Normalize(_Affine):
+    """`stats.normalize` for one field, as a layer. Its buffers go wherever the model goes."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        self._check(values)
+        return self._like((values.to(self.shift.dtype) - self.shift) / self.scale, values)
+
+
+class Denormalize(_Affine):
+    """`stats.denormalize` for one field, as a layer."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        self._check(values)
+        return self._like(values.to(self.shift.dtype) * self.scale + self.shift, values)

@@ -30,6 +30,10 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     return None if text is None else next(csv.reader([text], skipinitialspace=True))
 
 
+def _runs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    return [run.strip() for text in texts for run in _names(context, option, text) or [""]] or None
+
+
 def selection_options(command: F) -> F:
     """Their values go to `open_selection`."""
     options = [
@@ -49,6 +53,10 @@ def selection_options(command: F) -> F:
             help="Only rows whose outputs came from there.",
         ),
         click.option("--skip-unreadable", is_flag=True, help="Leave out unreadable files."),
+        click.option(
+            "--runs", metavar="A,B", multiple=True, callback=_runs, help="Only these runs."
+        ),
+        click.option("--finite", is_flag=True, help="Only rows without NaN or infinity."),
     ]
     for option in reversed(options):
         command = option(command)

@@ -94,16 +94,18 @@ class Field(NamedTuple):
             picks=tuple(stored[place] for place in places),
         ).with_shapes(self.shapes)
 
-    def flattened(self) -> "Field":
-        """With a column for each value of a row. A grid's axes become components."""
-        width = math.prod(self.shape)
-        if self.shape == (width,):
+    def flattened(self, window: Shape = ()) -> "Field":
+        """With a column for each value of a row. A window's axis and a grid's become components."""
+        width = math.prod(window + self.shape)
+        if self.shape == (width,) and not window:
             return self
-        if not self.grid or width > names.MOST_NAMED_COLUMNS:
+        if not self.columns or width > names.MOST_NAMED_COLUMNS:
             return Field(self.name, self.dtype, (width,))
-        shapes = {quantity.name: quantity.shape + self.grid for quantity in self.quantities}
-        units = tuple(unit for unit in self.units for _ in range(math.prod(self.grid)))
-        flat = Field(self.name, self.dtype, (width,), expand(shapes, shapes), True, units)
+        shapes = {q.name: window + q.shape + self.grid for q in self.quantities}
+        units = [np.repeat(self.units[q.places], math.prod(self.grid)) for q in self.quantities]
+        units = [np.tile(own, math.prod(window)) for own in units]
+        own = tuple(np.concatenate(units).tolist())
+        flat = Field(self.name, self.dtype, (width,), expand(shapes, shapes), True, own)
         return flat.with_shapes(shapes)
 
 

@@ -17,7 +17,7 @@ from amsrecord._format.trailer import read_trailer
 from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.structures import ByteSource, Header, Unsupported, read_header, read_superblock
 from amsrecord._io.rawfile import RawFile
-from amsrecord.errors import DataError, UnknownFieldError
+from amsrecord.errors import DataError, UnknownNameError
 
 _Datasets = dict[str, tuple[str, ...]]  # of each field
 
@@ -213,8 +213,8 @@ class Survey:
         return described
 
 
-def unknown_fields(path: Path, unknown: list[str], known: Iterable[str]) -> UnknownFieldError:
-    return UnknownFieldError(
+def unknown_fields(path: Path, unknown: list[str], known: Iterable[str]) -> UnknownNameError:
+    return UnknownNameError(
         f"{path} has no field {listing(unknown)}. Its fields are {listing(known)}; "
         "pick columns by name with select(columns=...)"
     )

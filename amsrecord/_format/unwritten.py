@@ -26,6 +26,8 @@ def find(survey: Survey, *, thorough: bool) -> tuple[dict[str, Ranges], dict[str
         in_doubt = thorough or header is None or not _looks_whole(survey, header, rows)
         if in_doubt and (ranges := _without_chunks(survey.file[name], rows)):
             found[name] = ranges
+    for name in filter(names.is_companion, survey.snapshot.arrays if thorough else ()):
+        _without_chunks(survey.file[name], 0)  # which raises if its tree is damaged
     certain, doubtful = late_columns(survey)
     for name, count in certain.items():
         found[name] = merge([(0, min(count, rows)), *found.get(name, ())])

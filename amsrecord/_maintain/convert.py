@@ -31,7 +31,7 @@ from amsrecord._read.dataset import (
     with_weights,
 )
 from amsrecord._read.export import Loaded
-from amsrecord._read.table import Batch, Progress, Table
+from amsrecord._read.table import Batch, Progress
 from amsrecord._record.sampling.samplers import Sampler, Sampling, check_sampler
 from amsrecord.errors import ArgumentError, DataError, ExistingFileError, warn
 
@@ -65,8 +65,13 @@ def convert(
         fields.pop(names.PREDICATE, None)
     elif names.PREDICATE not in fields:
         require_labels(data, "a file without one")
+    if table.window and (sample or (chosen and chosen.is_ams and names.PREDICATE in fields)):
+        raise ArgumentError(
+            "a file has one weight and one predicate for each row, and a window has several: "
+            "convert windows without sample=, and after select(computed_by='physics')"
+        )
     ranks = [view.snapshot.rank or 0 for view in table.views[:1]]
-    source = Table(table.views, fields)
+    source = table.of(fields)
     sampling = Sampling(sampler, ranks) if (sampler := check_sampler(sample)) else None
     if sampling:
         fields[names.WEIGHT] = WEIGHT
@@ -84,7 +89,10 @@ def convert(
                 kept, batch = _thinned(batch, sampling, gridded=bool(about.schema.grid))
                 places, steps = places[kept], steps[kept]
             gaps = {extra.name: view.snapshot.lacking(extra.name) for extra in about.schema.extras}
-            lacking = {name: holds(ranges, places) for name, ranges in gaps.items() if ranges}
+            spans = places[:, None] + view.stride * np.arange(math.prod(about.axes))
+            lacking = {
+                name: np.asarray(holds(own, spans).any(1)) for name, own in gaps.items() if own
+            }
             rows += len(steps)
             if len(steps):
                 yield Loaded(batch, *export.origins(view, steps)), lacking

@@ -29,7 +29,11 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
                 raise found
             if found.rows:
                 file = CachedFile(found)
-                entry = found, step_range(file), View.of(file, [ComputedBy(True)]).count
+                entry = (
+                    found,
+                    step_range(file),
+                    View(file, found.rows).narrowed([ComputedBy(True)]).count,
+                )
                 groups.setdefault(kind_of(found), []).append(entry)
         except Error as error:
             unreadable.append({"path": str(path), "error": str(error)})

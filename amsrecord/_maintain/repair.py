@@ -73,13 +73,12 @@ def _repair(path: Path, apply: bool, before: Snapshot | Error) -> list[Finding]:
         if not (lost or found.ragged or found.torn or isinstance(before, Error)):
             return []
         of_rows = found.arrays.keys() - {names.STEPS, names.ROLLBACKS}
-        kept = without([hole for name in of_rows for hole in lost.get(name, ())], found.rows)
+        needed = {*found.lengths, names.WEIGHTS}  # a row can do without its step and extras
+        kept = without([hole for name in needed for hole in lost.get(name, ())], found.rows)
         count = sum(stop - start for start, stop in kept)
         if not found.schema.layout.is_ams or not (count or found.torn):
-            if isinstance(before, Error):
-                raise before
-            if not (before.ragged or before.unwritten):
-                raise DataError(f"{path} is damaged, and has no whole row")
+            if isinstance(before, Error) or not (before.ragged or before.unwritten):
+                raise DataError(f"{path} is damaged, with rows lost from {_checks.listing(lost)}")
             return [dataclasses.replace(f, advice=_BEYOND) for f in structure_findings(before)]
         dropped = max(found.lengths.values()) - count
         sides = (Path(f"{path}.cut{number or ''}") for number in itertools.count())
@@ -89,10 +88,13 @@ def _repair(path: Path, apply: bool, before: Snapshot | Error) -> list[Finding]:
                 name: without([*kept, *lost.get(name, ())], found.length(name)) for name in of_rows
             }
             save_rows(survey.file, {name: ranges for name, ranges in cut.items() if ranges}, side)
-            rewrite(survey, kept, lost.get(names.STEPS, []), {})
+            rewrite(survey, kept, lost, {})
     verbs = ("kept", "dropped") if apply else ("would keep", "drop")
     message = f"{path}: {verbs[0]} {count:,} whole rows and {verbs[1]} {dropped:,} others"
-    message += ". Its step index is damaged, so some rows lose their step" * (names.STEPS in lost)
+    if names.STEPS in lost:
+        message += ". Its step index is damaged: rows that lose their step cannot be rolled back"
+    if extras := [name.rpartition("/")[2] for name in lost if name.startswith(names.EXTRAS)]:
+        message += f". Where the extras {_checks.listing(extras)} are lost, rows go without them"
     advice = f"What could be read of the cut rows is in {side}." if apply else _DRY_RUN
     place: dict[str, Any] = {"path": path, "rank": found.rank, "rows": dropped}
     return [Finding(kind="repair", severity="note", message=message, advice=advice, **place)]
@@ -151,7 +153,7 @@ def _roll_back(path: Path, step: int) -> None:
                 file.load()
             except Unsupported:  # where the direct engine cannot do it, only a copy survives a kill
                 kept = [(0, rows_before(opened, survey.snapshot, step)[0])]
-                rewrite(survey, kept, [], unwritten.marks(unwritten.late_columns(survey)[0]))
+                rewrite(survey, kept, {}, unwritten.marks(unwritten.late_columns(survey)[0]))
                 return
         file.roll_back(step)
         file.finish()

@@ -11,7 +11,7 @@ from amsrecord._format.fields import Field
 from amsrecord._maintain.duplicates import Duplicates
 from amsrecord._maintain.report import Finding
 from amsrecord._read.cachedfile import CachedFile
-from amsrecord._read.stats import NOT_FEATURES
+from amsrecord._read.stats import NOT_FEATURES, rounding
 from amsrecord._read.table import Table
 from amsrecord._read.view import View
 
@@ -29,7 +29,7 @@ class Scan:
     def add(self, file: CachedFile) -> list[Finding]:
         """Read a file, and report its NaN and infinities."""
         fields = {k: f for k, f in file.snapshot.schema.fields.items() if not f.dtype.hasobject}
-        table = Table([View.of(file, ())], fields)
+        table = Table([View(file, file.snapshot.rows)], fields)
         bad: dict[str, tuple[int, int]] = {}  # by column: its first such row, and how many
         for start, stop in table.blocks():
             batch = table.read(start, stop)
@@ -50,7 +50,7 @@ class Scan:
                 if name not in self._first:
                     self._fields[name], self._first[name] = fields[name], values[0].copy()
                 if not np.all(self._varies.get(name, False)):
-                    differs = (values != self._first[name]).any((0, 2))
+                    differs = np.asarray(_differs(values, self._first[name]).any((0, 2)))
                     self._varies[name] = differs | self._varies.get(name, False)
             for name, values in batch.items():
                 for column, rows in _nonfinite(name, fields[name], values):
@@ -67,7 +67,8 @@ class Scan:
                     kind="constant_column",
                     severity="note",
                     column=column,
-                    message=f"{about}: {listing([column])} has the same value in every row",
+                    message=f"{about}: {listing([column])} has the same value in every row, "
+                    "or within rounding",
                     advice="A model learns nothing from it: leave it out with select(columns=...).",
                 )
         if repeats := self._duplicates.count():
@@ -91,6 +92,17 @@ class Scan:
 
     def _share(self, rows: int) -> str:
         return f"{rows:,} of {self._rows:,} rows ({rows / self._rows:.1%})"
+
+
+def _differs(values: Array, first: Array) -> Array:
+    """By more than rounding, as `normalize` judges it."""
+    if values.dtype.kind != "f":
+        return np.asarray(values != first)
+    with np.errstate(all="ignore"):
+        apart = values - first
+        np.abs(apart, out=apart)
+        apart /= 4 * rounding(values.dtype)
+        return np.asarray(~((apart <= first) | (apart <= -first)) & (values != first))
 
 
 def _nonfinite(name: str, field: Field, values: Array) -> Iterator[tuple[str, Array]]:

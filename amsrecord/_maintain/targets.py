@@ -20,8 +20,9 @@ from amsrecord._io.drafts import drafting
 from amsrecord._io.rawfile import reporting
 from amsrecord._read import export
 from amsrecord._read.attributes import as_json
+from amsrecord._read.columns import flat_rows
 from amsrecord._read.export import Description, Loaded
-from amsrecord._read.table import Table
+from amsrecord._read.table import Table, Window
 from amsrecord._store.engine import Additions
 from amsrecord._store.rankfile import Commit
 from amsrecord._store.wholefiles import write_new
@@ -41,7 +42,12 @@ class Target(NamedTuple):
 
 def write_parquet(target: Target, blocks: Blocks) -> None:
     parquet, about = _checks.extra("pyarrow.parquet", "arrow"), target.about
-    schema = export.arrow_table(about, export.load(about, Table([], about.schema.fields))).schema
+    schema = export.arrow_table(
+        about,
+        export.load(
+            about, Table([], about.schema.fields, Window(about.axes[0], 1) if about.axes else None)
+        ),
+    ).schema
     if target.attrs:
         attrs = json.dumps(as_json(target.attrs))
         schema = schema.with_metadata({**(schema.metadata or {}), "attrs": attrs})
@@ -57,7 +63,7 @@ def write_parquet(target: Target, blocks: Blocks) -> None:
 
 def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: bool) -> None:
     about = target.about
-    becomes = _fields(layout, dict(about.schema.fields), states_alone)
+    becomes = _fields(layout, dict(about.schema.fields), about.axes, states_alone)
     (rank, *other_ranks), (run, *other_runs) = about.ranks, about.runs
     fields = {field.name: field for field in becomes.values()}
     schema = dataclasses.replace(
@@ -72,6 +78,10 @@ def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: 
         rows = 0
         for (batch, row_steps, *_), lacking in blocks:
             count = len(row_steps)
+            if layout.flat:
+                batch = {
+                    k: flat_rows(about.schema.fields[k], about.axes, v) for k, v in batch.items()
+                }
             values = {
                 field.name: cast(batch[name].reshape(count, *field.shape), field.dtype, repr(name))
                 for name, field in becomes.items()
@@ -87,10 +97,17 @@ def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: 
     write_new(target.path, additions, commits(), target.replace, missing)
 
 
-def _fields(layout: Layout, fields: dict[str, Field], states_alone: bool) -> dict[str, Field]:
+def _fields(
+    layout: Layout, fields: dict[str, Field], window: tuple[int, ...], states_alone: bool
+) -> dict[str, Field]:
     """What each field of the data becomes."""
     if text := [name for name, field in fields.items() if field.dtype.hasobject]:
         raise ArgumentError(f"the {layout.name} layout cannot hold the text in {listing(text)}")
+    # Where a window keeps its axis, the next one is no longer the first, and has no names.
+    framed = {
+        k: Field(k, f.dtype, window + f.shape, is_extra=f.is_extra) if window else f
+        for k, f in fields.items()
+    }
     if not layout.is_ams:
         paths = [path for field in fields.values() for path in layout.datasets(field)]
         if len({*paths, names.DOMAIN, names.GROUP}) < len(paths) + 2:
@@ -98,17 +115,17 @@ def _fields(layout: Layout, fields: dict[str, Field], states_alone: bool) -> dic
                 f"the {layout.name} layout would give two datasets of {listing(paths)} one name, "
                 f"or one of its own: leave out that extra with {names.BY_NAME}"
             )
-        return fields
+        return framed
     sides = names.SIDES[:1] if states_alone else names.SIDES
     sources = {side: side if side in fields else CAFFE.paths[side] for side in sides}
     own = {field.name: field for field in (PREDICATE, WEIGHT) if field.name in fields}
-    own |= {name: field for name, field in fields.items() if field.is_extra}
+    own |= {name: field for name, field in framed.items() if field.is_extra}
     if fields.keys() - own.keys() != set(sources.values()):
         raise ArgumentError(
             f"the {layout.name} layout needs inputs and outputs (or Caffe's data and label) and "
             f"nothing else, but the data has {listing(fields)}: select the columns of both"
         )
-    width = sum(math.prod(fields[source].shape) for source in sources.values())
+    width = sum(math.prod(framed[source].shape) for source in sources.values())
     if layout.by_column and width > names.MOST_COLUMNS:
         raise ArgumentError(
             f"{width:,} columns are more than the limit of {names.MOST_COLUMNS:,}: "
@@ -117,6 +134,7 @@ def _fields(layout: Layout, fields: dict[str, Field], states_alone: bool) -> dic
     dtype = np.result_type(np.float32, *(fields[source].dtype for source in sources.values()))
     becomes = {}
     for side, source in sources.items():
-        field = fields[source]._replace(name=side, dtype=dtype)
-        becomes[source] = field.flattened() if layout.flat or not field.shape else field
+        flat = layout.flat or not framed[source].shape
+        field = fields[source].flattened(window) if flat else framed[source]
+        becomes[source] = field._replace(name=side, dtype=dtype)
     return becomes | own

@@ -78,7 +78,8 @@ class Grid:
 
 class Counts:
     def __init__(self, data: Dataset, progress: Progress | None):
-        table = table_of(data)
+        whole = table_of(data)
+        table = Table(whole.views, whole.fields)  # of windows, the first steps
         if not table.rows:
             raise DataError("there are no rows to plot")
         self.surrogate = 0

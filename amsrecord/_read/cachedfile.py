@@ -11,6 +11,7 @@ from amsrecord._io.rawfile import RawFile
 @dataclasses.dataclass(eq=False)
 class CachedFile:
     snapshot: Snapshot
+    run: str = ""  # the stored name, or else that of its folder below the source
     map_chunks: bool = True  # whether there is room to keep its chunks' addresses
     reported_holes: bool = False
     arrays: dict[str | tuple[str, ...], Any] = dataclasses.field(default_factory=dict)

@@ -42,7 +42,13 @@ class Request:
 class Catalog:
     files: list[CachedFile]  # those with rows
     schema: Schema  # on which they agree; its layout is that of the first
+    named: Sequence[Path]  # the sources
     looked_at: Sequence[Path]  # also the files that were left out
+
+    @property
+    def has_predicate(self) -> bool:
+        """In the files, whether or not it is among the fields that are read."""
+        return any(file.snapshot.has_predicate for file in self.files)
 
 
 def load_catalog(request: Request) -> Catalog:
@@ -64,14 +70,15 @@ def load_catalog(request: Request) -> Catalog:
     for file in found:
         if file.file_id and file.path.suffix != ".h5" and file.file_id in originals:
             warn(f"{file.path} is a copy of {originals[file.file_id]}: both are read. Move it away")
-    files, budget = [], _CHUNK_MAP_BYTES
+    files, budget, folders = [], _CHUNK_MAP_BYTES, request.sources.folder_names(paths)
     for file in (file for file in found if file.rows):
         for array in file.arrays.values():
             budget -= 800 + 8 * (file.rows // array.chunk_rows if array.chunk_rows else 0)
-        files.append(CachedFile(file, budget > 0, reported_holes=bool(file.unwritten)))
+        run = file.schema.run or folders[file.path.parent]
+        files.append(CachedFile(file, run, budget > 0, reported_holes=bool(file.unwritten)))
     schema = common_schema(found, request.fields)
     _warn_of_missing(found, schema)
-    return Catalog(files, schema, paths)
+    return Catalog(files, schema, request.sources.named, paths)
 
 
 def _warn_of_missing(found: list[Snapshot], schema: Schema) -> None:

@@ -1,9 +1,12 @@
 """Columns and quantities by name: picking them from fields, and from batches."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from amsrecord._checks import listing
+import numpy as np
+
+from amsrecord._checks import Array, listing
 from amsrecord._format import names
 from amsrecord._format.fields import Field, Quantity
 from amsrecord.errors import ArgumentError, ArgumentTypeError, MissingNameError
@@ -75,3 +78,12 @@ def unpack(fields: Mapping[str, Field], batch: Mapping[str, Any]) -> dict[str, A
     for name in (name for name in batch if all(name != side.name for side in sides)):
         found[free_name(name, found)] = batch[name]
     return found
+
+
+def flat_rows(field: Field, window: tuple[int, ...], values: Array) -> Array:
+    """(rows, columns), in the order of `field.flattened(window)`."""
+    rows = len(values)
+    if not (window and field.columns):
+        return values.reshape(rows, math.prod(values.shape[1:]))
+    parts = unpack({field.name: field}, {field.name: values}).values()
+    return np.concatenate([part.reshape(rows, math.prod(part.shape[1:])) for part in parts], 1)

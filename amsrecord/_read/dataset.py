@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,18 +15,21 @@ from amsrecord._format import names
 from amsrecord._format.fields import WEIGHT
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read import export, filters
-from amsrecord._read.catalog import Catalog, Request, load_catalog
+from amsrecord._read.attributes import common_attributes
+from amsrecord._read.catalog import Request
 from amsrecord._read.columns import is_column, pick_columns, unpack
 from amsrecord._read.filters import Filter
+from amsrecord._read.selection import Columns, Rows, Selection, Windows
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.stats import Stats
 from amsrecord._read.summarize import summarize
 from amsrecord._read.table import Batch, Progress, Table
-from amsrecord._read.view import View
+from amsrecord._read.where import Test, Where
 from amsrecord.errors import (
     ArgumentError,
     ArgumentTypeError,
     BoundsError,
+    UnknownNameError,
     warn,
 )
 
@@ -39,13 +42,7 @@ class Location:
     rank: int | None
     step: int
     row: int
-
-
-@dataclasses.dataclass(frozen=True)
-class _Selection:
-    filters: tuple[Filter, ...] = ()
-    columns: tuple[str, ...] | None = None
-    computed_by: str | None = None
+    run: str = ""
 
 
 def open(
@@ -63,10 +60,18 @@ def open(
         fields: The datasets or fields to read; by default, all.
         skip_unreadable: Leave out, with a warning, the files that cannot be read.
     """
-    wanted = None if fields is None else _names("fields", fields)
+    wanted = None if fields is None else _checks.distinct_names("fields", fields)
     skip = _checks.flag("skip_unreadable", skip_unreadable)
-    request = Request(Sources(source), domain_name, wanted, skip)
-    return Dataset(request, load_catalog(request))
+    return Dataset(Selection.open(Request(Sources(source), domain_name, wanted, skip)))
+
+
+def concat(datasets: Iterable["Dataset"]) -> "Dataset":
+    """One after the other, with their columns matched by name. Nothing is copied."""
+    is_list = isinstance(datasets, Iterable) and not isinstance(datasets, str)
+    parts = list(datasets) if is_list else []
+    if not parts or not all(isinstance(part, Dataset) for part in parts):
+        raise ArgumentTypeError("concat takes a list of one or more Datasets, as in [old, new]")
+    return Dataset(Selection.concat([part._selection for part in parts]))
 
 
 class Dataset:
@@ -75,21 +80,8 @@ class Dataset:
     It holds paths, not handles: it pickles, survives a fork, and never blocks a writer.
     """
 
-    def __init__(
-        self,
-        request: Request,
-        catalog: Catalog,
-        selection: _Selection | None = None,
-        views: list[View] | None = None,
-    ):
-        self._request, self._catalog = request, catalog
-        self._selection = selection = selection or _Selection()
-        if views is None:
-            views = [View.of(file, selection.filters) for file in catalog.files]
-        is_ams = catalog.schema.layout.is_ams
-        self._table = Table(
-            views, pick_columns(catalog.schema.fields, selection.columns, is_ams=is_ams)
-        )
+    def __init__(self, selection: Selection):
+        self._selection, self._catalog, self._table = selection, selection.catalog, selection.table
 
     def __len__(self) -> int:
         return self._table.rows
@@ -119,6 +111,17 @@ class Dataset:
     def units(self) -> dict[str, str]:
         """Of the columns that have one."""
         return dataclasses.replace(self._catalog.schema, fields=self._table.fields).units
+
+    @property
+    def runs(self) -> dict[str, dict[str, Any]]:
+        """The name of each run that contributes rows, with the attrs of its first file."""
+        firsts = {view.file.run: view.snapshot for view in reversed(self._table.views)}
+        return {
+            run: {
+                k: v if v.ndim else v.item() for k, v in common_attributes([firsts[run]])[0].items()
+            }
+            for run in dict.fromkeys(view.file.run for view in self._table.views)
+        }
 
     def _names_in(self, side: str) -> tuple[str, ...]:
         return self._table.fields[side].columns if side in self._table.fields else ()
@@ -177,9 +180,9 @@ class Dataset:
         """One named quantity or column, in its own shape, or one whole field."""
         fields = self._table.fields
         if name in fields and not is_column(fields, name):
-            return Table(self._table.views, {name: fields[name]}).read(0, len(self))[name]
+            return self._table.of({name: fields[name]}).read(0, len(self))[name]
         picked = pick_columns(fields, (name,), is_ams=False)
-        return np.asarray(unpack(picked, Table(self._table.views, picked).read(0, len(self)))[name])
+        return np.asarray(unpack(picked, self._table.of(picked).read(0, len(self)))[name])
 
     def unpack(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """A batch's quantities by name, as views in their own shapes. It takes tensors too."""
@@ -188,7 +191,9 @@ class Dataset:
     def locate(self, index: int) -> Location:
         position = int(self._positions(_checks.integer("index", index, -(2**63))))
         view, rows, steps = self._table.origins(position, position + 1)
-        return Location(view.snapshot.path, view.snapshot.rank, int(steps[0]), int(rows[0]))
+        return Location(
+            view.snapshot.path, view.snapshot.rank, int(steps[0]), int(rows[0]), view.file.run
+        )
 
     def select(
         self,
@@ -197,66 +202,107 @@ class Dataset:
         steps: int | slice | Iterable[int] | None = None,
         ranks: int | slice | Iterable[int] | None = None,
         computed_by: Literal["physics", "surrogate", "any"] | None = None,
+        runs: str | Iterable[str] | None = None,
+        where: Callable[[Batch], Any] | None = None,
+        finite: bool = False,
     ) -> "Dataset":
-        """Some columns or rows, without copying any."""
+        """Some columns or rows, without copying any.
+
+        Args:
+            where: Gets blocks of this Dataset's rows, as `read` gives them, and returns a mask.
+            finite: Drop the rows with NaN or infinity in a selected feature.
+        """
         _checks.choice("computed_by", computed_by, (None, "physics", "surrogate", "any"))
-        selection = self._selection
-        if columns is not None:
-            selection = dataclasses.replace(selection, columns=_names("columns", columns))
-            pick_columns(self._table.fields, selection.columns, is_ams=False)
-        added: list[Filter] = []
+        if not (where is None or callable(where)):
+            raise ArgumentTypeError(
+                f"where must be a function, as in lambda rows: rows['material'] == 1, "
+                f"not {type(where).__name__}"
+            )
+        wanted = None if columns is None else _checks.distinct_names("columns", columns)
+        pick_columns(self._table.fields, wanted, is_ams=False)  # refuse before any row is read
+        tests: list[Filter] = [] if runs is None else [self._runs_filter(runs)]
         if ranks is not None:
-            added.append(filters.Ranks(filters.Numbers.parse("ranks", ranks, 0)))
+            tests.append(filters.Ranks(filters.Numbers.parse("ranks", ranks, 0)))
         if steps is not None:
-            wanted = filters.Numbers.parse("steps", steps, -1)
-            files = self._catalog.files
-            if files and -1 not in wanted.members and not self._catalog.schema.stepped:
-                raise ArgumentError(
-                    f"{files[0].snapshot.path} and the others were recorded without steps"
-                )
-            added.append(filters.Steps(wanted))
-        if computed_by is not None:
-            selection = dataclasses.replace(selection, computed_by=computed_by)
-            if computed_by != "any":
-                added.append(filters.ComputedBy(computed_by == "surrogate"))
-        return self._narrowed(selection, added)
+            numbers, files = filters.Numbers.parse("steps", steps, -1), self._catalog.files
+            if files and -1 not in numbers.members and not self._catalog.schema.stepped:
+                path = files[0].snapshot.path
+                raise ArgumentError(f"{path} and the others were recorded without steps")
+            tests.append(filters.Steps(numbers))
+        if computed_by in ("physics", "surrogate"):
+            tests.append(filters.ComputedBy(computed_by == "surrogate"))
+        selection = self._selection.then(Rows(tuple(tests), computed_by))
+        if _checks.flag("finite", finite):
+            selection = selection.then(Where(None, wanted))
+        if where is not None:
+            selection = selection.then(Where(Test(where)))
+        return Dataset(selection.then(Columns(wanted)) if wanted else selection)
+
+    def _runs_filter(self, runs: Any) -> Filter:
+        given = [runs] if isinstance(runs, str) or not isinstance(runs, Iterable) else list(runs)
+        known = dict.fromkeys(file.run for file in self._catalog.files)
+        if unknown := [run for run in given if not isinstance(run, str) or run not in known]:
+            raise UnknownNameError(
+                f"there is no run {listing(unknown)}; there are {listing(known, 40)}"
+            )
+        return filters.Runs(frozenset(given))
 
     def split(
-        self, fraction: float, *, by: Literal["step", "file", "row"], seed: int = 0
+        self, fraction: float, *, by: Literal["run", "step", "file", "row"], seed: int = 0
     ) -> tuple["Dataset", "Dataset"]:
-        """(train, held_out), with about `fraction` of the steps, files or rows held out.
+        """(train, held_out), with about `fraction` of the runs, steps, files or rows held out.
 
         A row keeps its side as the recording grows or its directory moves.
         """
-        _checks.choice("by", by, ("step", "file", "row"))
+        _checks.choice("by", by, ("run", "step", "file", "row"))
         share = _checks.real("fraction", fraction)
         if not 0 < share < 1:
             raise ArgumentError(f"fraction must lie between 0 and 1, not {fraction}")
-        depth = sum(isinstance(test, filters.Split) for test in self._selection.filters)
-        seed = _checks.integer("seed", seed, 0, 2**64 - 1)
+        if by in ("step", "row") and self._table.axes > (1,):
+            raise ArgumentError(
+                f"windows cannot be split by {by!r}, since both sides would share steps. Split by "
+                "'run', or select(steps=...) two stretches and take the windows of each"
+            )
+        seed, depth = _checks.integer("seed", seed, 0, 2**64 - 1), self._selection.splits
         train, held_out = (
-            self._narrowed(self._selection, [filters.Split(share, by, seed, depth, side)])
+            Dataset(self._selection.then(Rows((filters.Split(share, by, seed, depth, side),))))
             for side in (False, True)
         )
+        runs = [{view.file.run for view in side._table.views} for side in (train, held_out)]
         if len(self) and not (len(train) and len(held_out)):
             warn(
                 f"split({share}, by={by!r}) left one side empty: there are too few {by}s for "
                 "that fraction. Use another fraction or seed, or split by something finer"
-                + ". Files of one base name count as one"
+                + ". Files of one base name count as one, so for a campaign use by='run'"
                 * (by == "file")
+            )
+        elif by == "file" and len(runs[0] | runs[1]) > 1 and runs[0] & runs[1]:
+            warn(
+                f"split(by='file') put {len(runs[0] & runs[1]):,} runs on both sides, since it "
+                "parts the ranks of each. To hold out whole runs, use by='run'"
             )
         return train, held_out
 
-    def _narrowed(self, selection: _Selection, added: list[Filter]) -> "Dataset":
-        selection = dataclasses.replace(selection, filters=(*selection.filters, *added))
-        views = self._table.views
-        if added:
-            views = [View.of(view.file, (*view.filters, *added)) for view in views]
-        return Dataset(self._request, self._catalog, selection, views)
+    def windows(self, length: int, *, spacing: int = 1) -> "Dataset":
+        """Rows of `length` recorded steps, `spacing` apart. Each field gains that axis.
+
+        A window never crosses a file, or a step that was selected or split away.
+        """
+        length, spacing = (
+            _checks.integer("length", length, 1),
+            _checks.integer("spacing", spacing, 1),
+        )
+        result = Dataset(self._selection.then(Windows(length, spacing)))
+        if len(self) and not len(result):
+            warn(
+                f"there are no windows: no file has {(length - 1) * spacing + 1:,} selected steps "
+                "in a row. Take shorter ones, skip steps with spacing=, and split by 'run'"
+            )
+        return result
 
     def refresh(self) -> "Dataset":
         """A new snapshot of the same source and selection, with what was committed since."""
-        return Dataset(self._request, load_catalog(self._request), self._selection)
+        return Dataset(self._selection.refreshed())
 
     def stats(
         self,
@@ -302,11 +348,12 @@ class Dataset:
         files = f"{len(self.files):,} file{'s' * (len(self.files) != 1)}"
         stored = sum(file.snapshot.rows for file in self._catalog.files)
         selected = f", selected from {stored:,}" * (stored != len(self))
-        lines = [f"<Dataset{domain}: {len(self):,} rows in {files}{selected}"]
+        what = "windows" if self._table.window else "rows"
+        lines = [f"<Dataset{domain}: {len(self):,} {what} in {files}{selected}"]
         for name, field in self._table.fields.items():
             quantities = [quantity.name for quantity in field.quantities]
             columns = f": {listing(quantities, 8)}" if quantities else ""
-            lines.append(f"  {name!r} {field.dtype} {field.shape}{columns}")
+            lines.append(f"  {name!r} {field.dtype} {self._table.axes + field.shape}{columns}")
         return "\n".join(lines) + ">"
 
 
@@ -322,7 +369,7 @@ def with_weights(data: Dataset) -> Table:
     table, stored = table_of(data), data._catalog.schema.fields.get(names.WEIGHT)
     if stored is None and any(names.WEIGHTS in f.snapshot.arrays for f in data._catalog.files):
         stored = WEIGHT
-    return Table(table.views, {**table.fields, names.WEIGHT: stored}) if stored else table
+    return table.of({**table.fields, names.WEIGHT: stored}) if stored else table
 
 
 def describe(data: Dataset) -> export.Description:
@@ -330,12 +377,12 @@ def describe(data: Dataset) -> export.Description:
     stepped = any(file.has_steps for file in files)
     ranks, runs = frozenset(f.rank for f in files), frozenset(f.schema.run for f in files)
     schema = dataclasses.replace(data._catalog.schema, fields=data._table.fields, stepped=stepped)
-    return export.Description(schema, ranks, runs)
+    return export.Description(schema, ranks, runs, data._table.axes)
 
 
-def sources_of(data: Dataset) -> tuple[list[Path], Sequence[Path]]:
+def sources_of(data: Dataset) -> tuple[Sequence[Path], Sequence[Path]]:
     """What was named, and every file that it led to."""
-    return data._request.sources.named, data._catalog.looked_at
+    return data._catalog.named, data._catalog.looked_at
 
 
 def is_physics(data: Dataset) -> bool:
@@ -344,19 +391,9 @@ def is_physics(data: Dataset) -> bool:
 
 def require_labels(data: Dataset, user: str) -> None:
     """A surrogate's predictions must not become training labels unasked."""
-    has_predicate = any(file.snapshot.has_predicate for file in data._catalog.files)
-    if has_predicate and data._selection.computed_by is None:
+    if data._catalog.has_predicate and data._selection.computed_by is None:
         raise ArgumentError(
             f"this data has a predicate, so some outputs may be a surrogate's predictions. Before "
             f"it goes to {user}, say which rows you mean: data.select(computed_by='physics') "
             "(--computed-by physics), or 'surrogate' or 'any'"
         )
-
-
-def _names(what: str, given: Any) -> tuple[str, ...]:
-    items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    if not all(isinstance(item, str) for item in items):
-        raise ArgumentTypeError(f"{what} must be a list of names, not {given!r}")
-    if not items or len(set(items)) != len(items):
-        raise ArgumentError(f"{what} must hold at least one name, and none twice, not {items}")
-    return tuple(items)

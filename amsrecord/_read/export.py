@@ -12,7 +12,7 @@ from amsrecord._checks import Array
 from amsrecord._format.fields import Field
 from amsrecord._format.names import MOST_COLUMNS
 from amsrecord._format.schema import Schema
-from amsrecord._read.columns import free_name, unpack
+from amsrecord._read.columns import flat_rows, free_name, unpack
 from amsrecord._read.table import Batch, Table
 from amsrecord._read.view import View
 from amsrecord.errors import ArgumentError
@@ -24,6 +24,7 @@ class Description(NamedTuple):
     schema: Schema
     ranks: frozenset[int | None]
     runs: frozenset[str | None]  # as the files store them
+    axes: tuple[int, ...]  # of a window
 
 
 class Loaded(NamedTuple):
@@ -53,13 +54,19 @@ def load(about: Description, table: Table) -> Loaded:
 
 def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch, Batch]:
     """Named columns and other fields; and where the rows come from. No name comes twice."""
-    fields = about.schema.fields
-    for field in fields.values() if flat else ():
-        if (field.grid or not field.columns) and (width := math.prod(field.shape)) > MOST_COLUMNS:
-            raise ArgumentError(
-                f"{field.name!r} would take {width:,} columns: use to_xarray() or HDF5"
-            )
-    fields = {name: f.flattened() if flat and f.grid else f for name, f in fields.items()}
+    fields, batch = about.schema.fields, loaded.batch
+    if flat:
+        for field in fields.values():
+            width = math.prod(about.axes + field.shape)
+            if width > max(MOST_COLUMNS, len(field.columns)):
+                raise ArgumentError(
+                    f"{field.name!r} would take {width:,} columns: use to_xarray() or HDF5"
+                )
+        batch = {name: flat_rows(fields[name], about.axes, batch[name]) for name in fields}
+        fields = {
+            name: field.flattened(about.axes) if field.columns else field
+            for name, field in fields.items()
+        }
     taken = {name for field in fields.values() for name in (*field.columns, *field.shapes)}
 
     def free(name: str) -> str:
@@ -67,7 +74,8 @@ def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch
         return name
 
     def split(field: Field) -> Iterator[tuple[str, Array]]:
-        values, width = loaded.batch[field.name], math.prod(field.shape)
+        values = batch[field.name]
+        width = math.prod(values.shape[1:])
         if field.columns and not flat:
             yield from unpack(fields, {field.name: values}).items()
         elif field.columns:
@@ -89,10 +97,15 @@ def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch
     return variables, places
 
 
-def _units(schema: Schema, *, flat: bool) -> dict[str, str]:
+def _units(about: Description, *, flat: bool) -> dict[str, str]:
     """Of flat columns, or else of the quantities whose columns agree."""
+    schema = about.schema
     if flat:
-        fields = {name: field.flattened() for name, field in schema.fields.items() if field.units}
+        fields = {
+            name: field.flattened(about.axes)
+            for name, field in schema.fields.items()
+            if field.units
+        }
         return Schema(fields=fields).units
     found = {q.name: set(side.units[q.places]) for side in schema.sides for q in side.quantities}
     return {name: min(units) for name, units in found.items() if len(units) == 1 and any(units)}
@@ -102,7 +115,7 @@ def to_pandas(about: Description, table: Table) -> Any:
     pandas = _checks.extra("pandas", "pandas")
     variables, places = _variables(about, load(about, table), flat=True)
     frame = pandas.DataFrame({**variables, **places})
-    frame.attrs.update(domain_name=about.schema.domain_name, units=_units(about.schema, flat=True))
+    frame.attrs.update(domain_name=about.schema.domain_name, units=_units(about, flat=True))
     return frame
 
 
@@ -114,8 +127,12 @@ def to_arrow(about: Description, table: Table) -> Any:
 def arrow_table(about: Description, loaded: Loaded) -> Any:
     arrow = _checks.extra("pyarrow", "arrow")
     variables, places = _variables(about, loaded, flat=True)
-    sides = {name: side.name for side in about.schema.sides for name in side.flattened().columns}
-    fields, arrays, units = [], [], _units(about.schema, flat=True)
+    sides = {
+        name: side.name
+        for side in about.schema.sides
+        for name in side.flattened(about.axes).columns
+    }
+    fields, arrays, units = [], [], _units(about, flat=True)
     for name, values in {**variables, **places}.items():
         kind = arrow.string() if values.dtype.hasobject else arrow.from_numpy_dtype(values.dtype)
         notes = {"units": units.get(name), "field": sides.get(name)}
@@ -128,12 +145,14 @@ def arrow_table(about: Description, loaded: Loaded) -> Any:
 def to_xarray(about: Description, table: Table) -> Any:
     xarray = _checks.extra("xarray", "xarray")
     variables, places = _variables(about, load(about, table), flat=False)
-    row, units = "_row" if "row" in variables else "row", _units(about.schema, flat=False)
+    row, units = "_row" if "row" in variables else "row", _units(about, flat=False)
     grids = {q.name: len(side.grid) for side in about.schema.sides for q in side.quantities}
 
     def axes(name: str, count: int) -> list[str]:
         grid = [free_name(f"grid{axis}", variables) for axis in range(grids.get(name, 0))]
-        return [f"{name}_axis{axis}" for axis in range(1, count - len(grid))] + grid
+        window = [free_name("window", variables)] * len(about.axes)
+        own = range(1, count - len(window) - len(grid))
+        return [*window, *(f"{name}_axis{axis}" for axis in own), *grid]
 
     return xarray.Dataset(
         {
@@ -155,10 +174,11 @@ def to_dask(table: Table) -> dict[str, Any]:
     for name, field in table.fields.items():
         chunks = []
         for view in table.views:
-            one = Table([view], {name: field})  # a task carries only its own file
+            one = table.over([view]).of({name: field})  # a task carries only its own file
             for start, stop in one.blocks(scale=_BLOCKS_A_CHUNK):
                 read = dask.delayed(functools.partial(_read_field, one, name, start, stop))()
-                chunks.append(array.from_delayed(read, (stop - start, *field.shape), field.dtype))
+                shape = (stop - start, *table.axes, *field.shape)
+                chunks.append(array.from_delayed(read, shape, field.dtype))
         empty = [] if chunks else [array.from_array(table.empty(0)[name], chunks=-1)]
         result[name] = array.concatenate(chunks + empty)
     return result

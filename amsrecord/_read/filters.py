@@ -1,7 +1,8 @@
-"""Which rows `select` and `split` keep: each a pure function of a row's file, place and step."""
+"""Which rows `select` and `split` keep: by a row's file, run, place, step or predicate."""
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.steps import NO_STEP, START, STEP, STOP
+from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.reader import FileReader
 from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError
 
@@ -21,7 +22,7 @@ _LARGEST = 2**63 - 2
 class Filter:
     """A test of whole files, or else of their rows."""
 
-    def keeps_file(self, file: Snapshot) -> bool | None:
+    def keeps_file(self, file: CachedFile) -> bool | None:
         """None where it depends on the row."""
         return None
 
@@ -62,18 +63,59 @@ class Numbers:
 class Ranks(Filter):
     ranks: Numbers
 
-    def keeps_file(self, file: Snapshot) -> bool:
-        if file.rank is None:
-            raise DataError(f"{file.path} has no rank, in its name or in it: open files by name")
-        return file.rank in self.ranks.members
+    def keeps_file(self, file: CachedFile) -> bool:
+        if file.snapshot.rank is None:
+            raise DataError(
+                f"{file.snapshot.path} has no rank, in its name or in it: open files by name"
+            )
+        return file.snapshot.rank in self.ranks.members
+
+
+@dataclasses.dataclass(frozen=True)
+class Runs(Filter):
+    names: frozenset[str]
+
+    def keeps_file(self, file: CachedFile) -> bool:
+        return file.run in self.names
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bits(Filter):
+    """A verdict on each row of one file."""
+
+    packed: Array
+
+    @classmethod
+    def none(cls, rows: int) -> "Bits":
+        return cls(np.zeros(-(-rows // 8), np.uint8))
+
+    def get(self, start: int, stop: int) -> Array:
+        bits = np.unpackbits(self.packed[start // 8 : -(-stop // 8)])
+        return bits[start % 8 : start % 8 + stop - start].view(bool)
+
+    def clear(self, start: int, stop: int) -> None:
+        own = self.packed[start // 8 : -(-stop // 8)]
+        bits = np.unpackbits(own)
+        bits[start % 8 : start % 8 + stop - start] = 0
+        own[:] = np.packbits(bits)
+
+    def set(self, rows: Array) -> None:
+        """`rows` are sorted."""
+        if len(rows):
+            places, firsts = np.divmod(rows, 8)
+            starts = np.flatnonzero(np.diff(places, prepend=-1))
+            self.packed[places[starts]] |= np.add.reduceat(128 >> firsts, starts).astype(np.uint8)
+
+    def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
+        return self.get(rows.start, rows.stop)
 
 
 @dataclasses.dataclass(frozen=True)
 class Steps(Filter):
     steps: Numbers
 
-    def keeps_file(self, file: Snapshot) -> bool | None:
-        return None if file.has_steps else NO_STEP in self.steps.members
+    def keeps_file(self, file: CachedFile) -> bool | None:
+        return None if file.snapshot.has_steps else NO_STEP in self.steps.members
 
     def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         return _by_step(reader, rows, self.steps.holds)
@@ -83,8 +125,8 @@ class Steps(Filter):
 class ComputedBy(Filter):
     surrogate: bool
 
-    def keeps_file(self, file: Snapshot) -> bool | None:
-        return None if file.has_predicate else not self.surrogate
+    def keeps_file(self, file: CachedFile) -> bool | None:
+        return None if file.snapshot.has_predicate else not self.surrogate
 
     def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         return np.asarray(reader.predicate(rows) == self.surrogate)
@@ -100,10 +142,14 @@ class Split(Filter):
     depth: int  # of earlier splits, so that a second one with the same seed is independent
     held_out: bool
 
-    def keeps_file(self, file: Snapshot) -> bool | None:
+    def keeps_file(self, file: CachedFile) -> bool | None:
+        if self.by == "run":  # by its last number, among the runs whose names are otherwise alike
+            match = re.fullmatch(r"(.*?)([0-9]{1,18})([^0-9]*)", file.run, re.DOTALL)
+            number, family = (int(match[2]), f"{match[1]}#{match[3]}") if match else (0, file.run)
+            return bool(self._side(np.array([number]), family)[0])
         if self.by != "file":
             return None
-        prefix, rank = names.parse_file_name(file.path.name)
+        prefix, rank = names.parse_file_name(file.snapshot.path.name)
         return bool(self._side(np.array([rank or 0]), prefix)[0])
 
     def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:

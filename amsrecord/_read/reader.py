@@ -87,7 +87,7 @@ class FileReader:
             self._fill_stored(schema.fields[field.name], field.picks, rows, out)
 
     def fill_each(self, field: Field, rows: list[int], outs: list[Array]) -> None:
-        """Read each row into a contiguous array of its own."""
+        """Fill each contiguous array with the rows from its own first one on."""
         is_whole = field.picks is None and field.shape and not field.is_extra
         if is_whole and (array := self._as_stored(field.name, outs[0])):
             with contextlib.suppress(Holes):
@@ -95,7 +95,7 @@ class FileReader:
                     array.read_into(self._raw, row, out)
                 return
         for row, out in zip(rows, outs):
-            self.fill(field, range(row, row + 1), out)
+            self.fill(field, range(row, row + len(out)), out)
 
     def _as_stored(self, name: str, out: Array) -> RawArray | None:
         """A field's one dataset, if its bytes can go into `out` as they are."""

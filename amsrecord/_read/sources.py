@@ -25,6 +25,7 @@ Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
 
 # Files with these suffixes are reported if they are not HDF5; others are passed over.
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+_FOLDERS_TO_TRY = 8
 _LARGEST_LIST = 2**26
 _UNICODE = [
     "utf-8",
@@ -141,11 +142,24 @@ def _search(directory: Path, seen: set[Path]) -> list[Path]:
         folders = [Path(entry) for entry in entries if entry.is_dir()]
         files = _hdf5_among(Path(entry) for entry in entries if not entry.is_dir())
     if not folders or not all(map(_is_auxiliary, files)):
+        if run := next(filter(_holds_run, folders[:_FOLDERS_TO_TRY]), None):
+            warn(
+                f"{directory} has data of its own, so the runs below it, such as {run.name!r}, are "
+                f"left out. To read those, move {files[0].name!r} and its like into a folder"
+            )
         return files
     # A link such as `latest` yields to the run's own name.
     for folder in sorted(folders, key=lambda folder: (folder.is_symlink(), natural_key(folder))):
         files += [] if folder.resolve() in seen else _search(folder, seen)
     return sorted(files, key=natural_key)
+
+
+def _holds_run(folder: Path) -> bool:
+    for name in glob.glob("*_*.h5", root_dir=folder)[:1]:
+        # Only a warning depends on it.
+        with tolerating(Error), RawFile(folder / name) as raw, access.reading(raw) as file:
+            return names.RUN in file.attrs
+    return False
 
 
 def _is_auxiliary(path: Path) -> bool:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import h5py
@@ -10,11 +11,14 @@ import numpy as np
 
 from amsrecord import _checks
 from amsrecord._arrayfile.arrayfile import ArrayFile
-from amsrecord._checks import Array, listing
+from amsrecord._checks import Array, DType, listing
 from amsrecord._format import names
+from amsrecord._format.fields import Field
 from amsrecord._hdf5.editor import edit_once
 from amsrecord._hdf5.values import storable
 from amsrecord._io.drafts import drafting
+from amsrecord._read import affine
+from amsrecord._read.columns import pick_columns
 from amsrecord.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -28,6 +32,7 @@ NOT_FEATURES = (names.PREDICATE, names.WEIGHT, names.MASK)
 
 _GROUP = f"{names.GROUP}/stats"  # a reader passes over a file that has only this
 _VERSION = 2  # only where axes are pooled, which version 1 would apply to the wrong ones
+_FLOAT64 = np.dtype(np.float64)
 _ARRAYS = ("count", "mean", "std", "min", "max", "nan", "inf")
 
 
@@ -49,27 +54,45 @@ class FieldStats:
     names: tuple[str, ...]  # of the columns of inputs and outputs
     is_feature: bool  # whether `normalize` changes it
     pooled_axes: int = 0  # a row's last axes, such as a grid, whose points count as samples
+    dtype: DType = _FLOAT64  # of the values, whose rounding is no spread
 
     @property
     def nonfinite(self) -> Array:
         return np.asarray(self.nan + self.inf)
 
+    @property
+    def shift(self) -> Array:
+        """`normalize` gives `(values - shift) / scale`. Both broadcast against rows."""
+        return self._for_rows(np.where(self.is_feature, np.nan_to_num(self.mean), 0.0))
+
+    @property
+    def scale(self) -> Array:
+        """1 for a constant column, which is only shifted."""
+        varies = self.is_feature & (self.std > rounding(self.dtype) * np.abs(self.mean))
+        return self._for_rows(np.where(varies, self.std, 1.0))
+
+    def _for_rows(self, values: Array) -> Array:
+        return values.reshape(values.shape + (1,) * self.pooled_axes)
+
+
+def rounding(dtype: DType) -> float:
+    """The spread, as a share of the mean, up to which a column is a constant.
+
+    A float64 has usually been through much arithmetic. A float32 has mostly been rounded once.
+    """
+    return 2.0**-22 if dtype == np.float32 else 2.0**-40 if dtype.kind == "f" else 0.0
+
 
 class Stats(Mapping[str, FieldStats]):
     """Maps each numeric field to its statistics. `Dataset.stats()` and `Stats.load()` make one."""
 
+    def __init__(self, fields: Mapping[str, FieldStats]):
+        self._fields = dict(fields)
+        self._affine = {name: (f.shift, f.scale) for name, f in fields.items() if f.is_feature}
+
     # Users pickle these into checkpoints: this module, both classes and `_fields` keep their names.
     def __setstate__(self, state: dict[str, Any]) -> None:
         Stats.__init__(self, state["_fields"])
-
-    def __init__(self, fields: Mapping[str, FieldStats]):
-        self._fields = dict(fields)
-        # A constant column is only shifted.
-        self._affine = {
-            name: (np.nan_to_num(field.mean), np.where(field.std > 0, field.std, 1.0))
-            for name, field in fields.items()
-            if field.is_feature
-        }
 
     def __getitem__(self, field: str) -> FieldStats:
         if field not in self._fields:
@@ -85,8 +108,20 @@ class Stats(Mapping[str, FieldStats]):
     def __repr__(self) -> str:
         return f"<Stats of {listing(self._fields)}>"
 
+    def select(self, columns: Sequence[str]) -> "Stats":
+        """Those that `data.select(columns=columns)` would have."""
+        wanted = _checks.distinct_names("columns", columns)
+        described = {name: _described(name, field) for name, field in self.items()}
+        picked = pick_columns(described, wanted, is_ams=any(f.names for f in self.values()))
+        fields = {name: self[name] for name in picked}
+        for name, field in picked.items():
+            if field.picks:
+                arrays = {key: getattr(self[name], key)[list(field.picks)] for key in _ARRAYS}
+                fields[name] = dataclasses.replace(self[name], names=field.columns, **arrays)
+        return Stats(fields)
+
     def normalize(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """A new batch, with each feature at mean 0 and spread 1. It takes arrays or tensors."""
+        """A new batch, with each feature at mean 0 and spread 1, for NumPy, torch or JAX."""
         return self._apply(batch, inverse=False)
 
     def denormalize(self, batch: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,38 +133,17 @@ class Stats(Mapping[str, FieldStats]):
             raise ArgumentTypeError("a batch maps fields to arrays, as in {'outputs': values}")
         result = dict(batch)
         for name, given in batch.items():
-            is_tensor = hasattr(given, "is_floating_point")
-            values: Any = given if is_tensor else np.asarray(given)
-            is_float = values.is_floating_point() if is_tensor else values.dtype.kind == "f"
+            values, is_float = affine.as_array(given)
             if name in NOT_FEATURES or not (is_float or name in self) or not self[name].is_feature:
                 continue
-            mean, scale = self._affine[name]
-            pooled = self[name].pooled_axes
+            wanted, pooled = self[name].mean.shape, self[name].pooled_axes
             kept = tuple(values.shape)[: max(0, values.ndim - pooled)]
-            if kept[max(0, len(kept) - mean.ndim) :] != mean.shape:
+            if kept[max(0, len(kept) - len(wanted)) :] != wanted:
                 raise ArgumentError(
                     f"{name!r} has shape {tuple(values.shape)}, but the statistics are of rows "
-                    f"of shape {mean.shape + ('any',) * pooled}: compute them on the same columns"
+                    f"of shape {wanted + ('any',) * pooled}: compute them on the same columns"
                 )
-            mean, scale = (array.reshape(array.shape + (1,) * pooled) for array in (mean, scale))
-            # In float64, or a large mean would swallow a float32 column's spread.
-            if is_tensor:
-                wide = values.double()
-                mean, scale = wide.new_tensor(mean), wide.new_tensor(scale)
-                changed = wide * scale + mean if inverse else (wide - mean) / scale
-            else:  # in place, since a row can be large
-                first, second = (np.multiply, np.add) if inverse else (np.subtract, np.divide)
-                changed = np.asarray(first(values, scale if inverse else mean, dtype=np.float64))
-                second(changed, mean if inverse else scale, out=changed)
-            if is_float and values.itemsize >= 4:  # a narrower type could overflow
-                changed = (
-                    changed.to(values.dtype)
-                    if is_tensor
-                    else changed.astype(values.dtype, copy=False)
-                )
-            else:
-                changed = changed.float() if is_tensor else changed.astype(np.float32)
-            result[name] = changed
+            result[name] = affine.apply(values, is_float, *self._affine[name], inverse=inverse)
         return result
 
     def save(self, path: _checks.PathLike) -> None:
@@ -150,6 +164,7 @@ class Stats(Mapping[str, FieldStats]):
                 if field.names:
                     group["names"] = storable(field.names, "the names")
                 group.attrs.update(field=storable(name, "a field"), is_feature=field.is_feature)
+                group.attrs["dtype"] = field.dtype.name
                 if field.pooled_axes:
                     group.attrs["pooled_axes"] = field.pooled_axes
 
@@ -176,8 +191,16 @@ class Stats(Mapping[str, FieldStats]):
                     names=tuple(np.atleast_1d(columns).tolist()),
                     is_feature=file.get_attr(group, "is_feature"),
                     pooled_axes=file.attrs(group).get("pooled_axes", 0),
+                    dtype=_checks.dtype(file.attrs(group).get("dtype", _FLOAT64)),
                 )
         return cls(fields)
+
+
+def _described(name: str, field: FieldStats) -> Field:
+    """A quantity's last column, such as "stress[2][2]", tells its shape."""
+    matches = filter(None, (re.fullmatch(r"(.+?)((?:\[[0-9]+\])+)", own) for own in field.names))
+    shapes = {m[1]: tuple(int(i) + 1 for i in re.findall("[0-9]+", m[2])) for m in matches}
+    return Field(name, field.dtype, field.mean.shape, field.names).with_shapes(shapes)
 
 
 def _holds_only_stats(path: _checks.PathLike) -> bool:

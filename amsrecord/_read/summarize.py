@@ -46,7 +46,7 @@ def summarize(
     if executor is not None and not hasattr(executor, "submit"):
         raise ArgumentTypeError(f"executor must be a concurrent.futures executor, not {executor!r}")
     numeric = {name: field for name, field in table.fields.items() if field.dtype != TEXT}
-    table = Table(table.views, numeric)
+    table = table.of(numeric)
     pooled = {
         name: len(field.grid if by_channel is None else field.shape[1:] if by_channel else ())
         for name, field in numeric.items()
@@ -66,7 +66,7 @@ def summarize(
 
 def _tasks(table: Table, weighted: bool, pooled: dict[str, int]) -> Iterator[_Task]:
     for view in table.views:
-        one = Table([view], table.fields)
+        one = table.over([view])
         ranges = list(one.blocks())
         for start in range(0, len(ranges), _BLOCKS_A_TASK):
             yield _Task(one, ranges[start : start + _BLOCKS_A_TASK], weighted, pooled)
@@ -75,7 +75,10 @@ def _tasks(table: Table, weighted: bool, pooled: dict[str, int]) -> Iterator[_Ta
 def _run(task: _Task) -> Summary:
     def pieces() -> Iterator[Summary]:
         for start, stop in task.ranges:
+            # Each step of a window counts as a row.
+            count, fields = (stop - start) * math.prod(task.table.axes), task.table.fields
             batch = task.table.read(start, stop)
+            batch = {name: batch[name].reshape(count, *fields[name].shape) for name in fields}
             weights = batch[names.WEIGHT].reshape(-1) if task.weighted else None
             for name in list(batch):
                 for piece in _pieces(batch.pop(name), weights, task.pooled[name]):
@@ -174,4 +177,5 @@ def _finish(field: Field, moments: Moments, weighted: bool, pooled: int) -> Fiel
         names=field.columns,
         is_feature=field.takes_dtype and field.name not in NOT_FEATURES,
         pooled_axes=pooled,
+        dtype=field.dtype,
     )

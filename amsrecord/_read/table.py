@@ -1,10 +1,12 @@
 """Rows by position, over many files. This is what a Dataset is underneath."""
 
 import bisect
+import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,37 +27,53 @@ _BLOCK_BYTES = 2**22
 _MOST_BLOCK_ROWS = 2**17
 
 
+class Window(NamedTuple):
+    length: int
+    spacing: int
+
+
 class Table:
-    def __init__(self, views: Sequence[View], fields: Mapping[str, Field]):
+    """With a `window`, a row is several of the file's, and each field has that axis first."""
+
+    def __init__(
+        self, views: Sequence[View], fields: Mapping[str, Field], window: Window | None = None
+    ):
         self.views = [view for view in views if view.count]
-        self.fields = dict(fields)
+        self.fields, self.window = dict(fields), window
         self.starts = [0, *accumulate(view.count for view in self.views)]
         self.rows = self.starts[-1]
-        self.row_bytes = max(1, sum(field.row_bytes for field in fields.values()))
+        self.axes = (window.length,) if window else ()
+        self.row_bytes = max(1, math.prod(self.axes) * sum(f.row_bytes for f in fields.values()))
+
+    def over(self, views: Sequence[View]) -> "Table":
+        return Table(views, self.fields, self.window)
+
+    def of(self, fields: Mapping[str, Field]) -> "Table":
+        return Table(self.views, fields, self.window)
 
     @functools.cached_property
     def has_large_rows(self) -> bool:
         """And they lie in one piece, so that reading them one by one wastes nothing."""
-        files = (view.snapshot for view in self.views)
-        return self.row_bytes >= _HUGE_ROW_BYTES or (
-            self.row_bytes >= _LARGE_ROW_BYTES
-            and all(a.address for file in files for a in file.arrays.values())
+        in_one = all(view.stride <= 1 for view in self.views)
+        size = self.row_bytes // (1 if in_one else math.prod(self.axes))
+        arrays = (array for view in self.views for array in view.snapshot.arrays.values())
+        return size >= _HUGE_ROW_BYTES or (
+            size >= _LARGE_ROW_BYTES and all(a.address for a in arrays)
         )
 
     def as_type(self, dtype: DType | None) -> "Table":
         """With floating-point fields converted. Integers and extras stay exact."""
-        fields = {
-            name: field._replace(dtype=dtype) if dtype is not None and field.takes_dtype else field
-            for name, field in self.fields.items()
-        }
-        return Table(self.views, fields)
+        if dtype is None:
+            return self
+        return self.of(
+            {k: f._replace(dtype=dtype) if f.takes_dtype else f for k, f in self.fields.items()}
+        )
 
     def empty(self, rows: int) -> Batch:
         if rows * self.row_bytes > _BLOCK_BYTES:
             check_fits(rows * self.row_bytes, f"reading {rows:,} rows")
-        return {
-            name: np.empty((rows, *field.shape), field.dtype) for name, field in self.fields.items()
-        }
+        fields = self.fields.items()
+        return {name: np.empty((rows, *self.axes, *f.shape), f.dtype) for name, f in fields}
 
     def read(self, start: int, stop: int) -> Batch:
         out = self.empty(stop - start)
@@ -95,7 +113,10 @@ class Table:
                 rows = view.file_rows(reader, places[start : start + size])
                 for name, field in self.fields.items():
                     target = out[name][at + start : at + start + len(rows)]
-                    reader.fill(field, rows, target)
+                    if self.window:
+                        _fill_windows(reader, view.stored(field), rows, view.stride, target)
+                    else:
+                        reader.fill(view.stored(field), rows, target)
 
         visit(view.file, fill)
 
@@ -104,8 +125,15 @@ class Table:
     ) -> None:
         """Read rows one by one, each straight to where it belongs."""
         rows = as_array(view.file_rows(reader, places)).tolist()
+        count = math.prod(self.axes)
+        together = count if view.stride <= 1 else 1  # a window's rows that lie side by side
+        firsts = [row + k * view.stride for row in rows for k in range(0, count, together)]
         for name, field in self.fields.items():
-            reader.fill_each(field, rows, [out[name][at : at + 1] for at in targets])
+            flat = out[name].reshape(len(out[name]) * count, *field.shape)
+            starts = (at * count + k for at in targets for k in range(0, count, together))
+            reader.fill_each(
+                view.stored(field), firsts, [flat[at : at + together] for at in starts]
+            )
 
     def _by_file(self, ordered: Array) -> Iterator[tuple[View, Array, slice]]:
         """Each file's share of sorted positions: as places in it, and as a slice of them."""
@@ -113,6 +141,14 @@ class Table:
         for index in np.flatnonzero(cuts[1:] > cuts[:-1]).tolist():
             own = slice(int(cuts[index]), int(cuts[index + 1]))
             yield self.views[index], ordered[own] - self.starts[index], own
+
+    def read_with_rows(self, start: int, stop: int) -> tuple[Array, Batch]:
+        """Some positions of a table of one file: their rows in it, and their values."""
+        (view,) = self.views
+        rows = visit(view.file, lambda reader: view.file_rows(reader, range(start, stop)))
+        out, whole = self.empty(stop - start), dataclasses.replace(view, before=None)
+        self._fill(whole, rows, out, 0)
+        return as_array(rows), out
 
     def origins(self, start: int, stop: int) -> tuple[View, Array, Array]:
         """The file of some positions that lie in one, and their rows and steps in it."""
@@ -125,12 +161,42 @@ class Table:
 
         return visit(view.file, find)
 
-    def blocks(self, progress: Progress | None = None, scale: int = 1) -> Iterator[tuple[int, int]]:
+    def blocks(
+        self, progress: Progress | None = None, scale: int = 1, first: int = 0
+    ) -> Iterator[tuple[int, int]]:
         """Ranges of positions, each within one file and small enough to hold in memory."""
         size = scale * min(max(1, _BLOCK_BYTES // self.row_bytes), _MOST_BLOCK_ROWS)
-        for first, end in pairwise(self.starts):
-            for start in range(first, end, size):
+        for low, end in pairwise(self.starts):
+            for start in range(max(low, first), end, size):
                 stop = min(start + size, end)
                 yield start, stop
                 if progress:
                     progress(stop, self.rows)
+
+
+def _fill_windows(reader: FileReader, field: Field, firsts: Rows, stride: int, out: Array) -> None:
+    """Where windows overlap, each stored row is read once."""
+    length, count = out.shape[1], len(firsts)
+    if isinstance(firsts, range):
+        if stride >= count:  # the steps come one after the other, and are put side by side
+            steps = np.empty((length, count, *out.shape[2:]), out.dtype)
+            for k, step in enumerate(steps):
+                reader.fill(field, range(firsts.start + k * stride, firsts.stop + k * stride), step)
+            stored, places = (
+                steps.reshape(length * count, *out.shape[2:]),
+                _places(count, length, count),
+            )
+        else:
+            stored = np.empty((count + (length - 1) * stride, *out.shape[2:]), out.dtype)
+            reader.fill(field, range(firsts.start, firsts.start + len(stored)), stored)
+            places = _places(count, length, stride)
+    else:
+        rows, places = np.unique(firsts[:, None] + stride * np.arange(length), return_inverse=True)
+        stored = np.empty((len(rows), *out.shape[2:]), out.dtype)
+        reader.fill(field, rows, stored)
+    stored.take(places.reshape(count, length), 0, out, "clip")  # which is unbuffered
+
+
+@functools.lru_cache(4)
+def _places(count: int, length: int, stride: int) -> Array:
+    return np.arange(count)[:, None] + stride * np.arange(length)

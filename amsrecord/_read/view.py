@@ -1,16 +1,17 @@
 """The rows of one file that pass a Dataset's filters."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from amsrecord._checks import Array
+from amsrecord._format.fields import Field
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read.cachedfile import CachedFile
-from amsrecord._read.filters import Filter
+from amsrecord._read.filters import Bits, Filter
 from amsrecord._read.reader import FileReader, as_array, visit
 from amsrecord._read.stored import Rows
 
@@ -26,35 +27,68 @@ class View:
     count: int
     filters: tuple[Filter, ...] = ()
     before: Array | None = None  # kept rows before each block, and in all
+    stride: int = 0  # in a table of windows, the rows from one of their steps to the next
+    # In a joined table: which Dataset it is from, and where it stores the table's columns.
+    place: tuple[int, ...] = ()
+    maps: Mapping[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
 
     @property
     def snapshot(self) -> Snapshot:
         return self.file.snapshot
 
-    @classmethod
-    def of(cls, file: CachedFile, filters: Sequence[Filter]) -> "View":
-        by_row, total = [], file.snapshot.rows
-        for test in filters:
-            verdict = test.keeps_file(file.snapshot)
-            if verdict is None:
-                by_row.append(test)
-            elif not verdict:
-                return cls(file, 0)
-        if not by_row:
-            return cls(file, total)
-        check_fits(total // _BLOCK * 1024, f"selecting from the rows of {file.snapshot.path}")
+    def narrowed(self, filters: Sequence[Filter]) -> "View":
+        verdicts = [(test, test.keeps_file(self.file)) for test in filters]
+        if any(verdict is not None and not verdict for _, verdict in verdicts):
+            return View(self.file, 0)
+        added = [test for test, verdict in verdicts if verdict is None]
+        return self._counted((*self.filters, *added)) if added else self
+
+    def within(self, bits: Bits) -> "View":
+        """`bits` keep none but this view's rows, so they take the place of its filters."""
+        return self._counted((bits,))
+
+    def _counted(self, filters: tuple[Filter, ...]) -> "View":
+        total = self.snapshot.rows
+        check_fits(total // _BLOCK * 1024, f"selecting from the rows of {self.snapshot.path}")
 
         def count(reader: FileReader) -> Array:
             counts = [np.zeros(1, np.int64)]
-            for start in range(0, total, _BLOCK * _BLOCKS_AT_ONCE):
-                rows = range(start, min(start + _BLOCK * _BLOCKS_AT_ONCE, total))
-                mask = _mask(reader, by_row, rows)
+            for rows in _stretches(total):
+                mask = _mask(reader, filters, rows)
                 counts.append(np.add.reduceat(mask, range(0, len(mask), _BLOCK), dtype=np.int64))
             return np.concatenate(counts).cumsum()
 
-        before = visit(file, count)
+        before = visit(self.file, count)
         kept = int(before[-1])
-        return cls(file, kept) if kept == total else cls(file, kept, tuple(by_row), before)
+        if kept == total:
+            return dataclasses.replace(self, count=kept, filters=(), before=None)
+        return dataclasses.replace(self, count=kept, filters=filters, before=before)
+
+    def bits(self) -> Bits:
+        def pack(reader: FileReader) -> Bits:
+            masks = (_mask(reader, self.filters, rows) for rows in _stretches(self.snapshot.rows))
+            return Bits(np.concatenate([*map(np.packbits, masks)]))
+
+        return visit(self.file, pack)
+
+    def count_before(self, row: int) -> int:
+        """How many kept rows lie before one of the file."""
+        if self.before is None:
+            return row
+        rest = range(row // _BLOCK * _BLOCK, row)
+        own = visit(self.file, lambda reader: _mask(reader, self.filters, rest)) if rest else 0
+        return int(self.before[row // _BLOCK] + np.sum(own))
+
+    def joined(self, index: int, maps: Mapping[str, tuple[int, ...]]) -> "View":
+        """As part of Dataset `index`, where `maps` tell its place of each of the new columns."""
+        stored = {name: _through(self.maps.get(name), places) for name, places in maps.items()}
+        return dataclasses.replace(self, place=(index, *self.place), maps={**self.maps, **stored})
+
+    def stored(self, field: Field) -> Field:
+        """With the picks that hold for this file."""
+        if field.name not in self.maps:
+            return field
+        return field._replace(picks=_through(self.maps[field.name], field.picks))
 
     def file_rows(self, reader: FileReader, places: Rows) -> Rows:
         """From places among the kept rows to rows of the file."""
@@ -86,3 +120,13 @@ def _mask(reader: FileReader, filters: Sequence[Filter], rows: range) -> Array:
     for test in filters:
         mask &= test.mask(reader, rows, mask)
     return mask
+
+
+def _stretches(rows: int) -> Iterator[range]:
+    size = _BLOCK * _BLOCKS_AT_ONCE
+    return (range(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def _through(outer: tuple[int, ...] | None, inner: tuple[int, ...] | None) -> tuple[int, ...]:
+    """One choice of columns after another. None stands for all, in their order."""
+    return tuple(outer[place] for place in inner) if outer and inner else outer or inner or ()

@@ -222,8 +222,7 @@ def _check_extras(extras: Any, known: Expected, shape: Shape) -> dict[str, Array
         dtype = array.dtype.newbyteorder("=")
         if field and dtype != field.dtype:
             fits = type(value) in NUMBERS and field.dtype.kind in _KINDS[type(value)]
-            with np.errstate(all="ignore"):
-                fits = fits and (array.astype(field.dtype).item() == value or value != value)
+            array = cast(array, field.dtype, label) if fits else array
             if rows and not fits:
                 raise ArgumentTypeError(
                     f"{label} is {dtype}, but this recording's is {field.dtype}, which its first "

@@ -143,6 +143,8 @@ def resume(wanted: Expected, domain_name: str, run: str | None, found: Snapshot)
     shapes = {q.name: q.shape for side in sides.values() if side.named for q in side.quantities}
     shapes |= {name: extra.shape for name, extra in extras.items()}
     for name, shape in wanted.shapes.items():
+        if name not in shapes and extras and all(side.named for side in sides.values()):
+            raise refuse("the quantities", listing(shapes), f"shapes={{{name!r}: {shape}}}")
         if shapes.get(name, shape) != shape:
             raise refuse(f"{name!r} in the shape", shapes[name], f"shapes={{{name!r}: {shape}}}")
     shapes = {name: shape for name, shape in shapes.items() if shape} | dict(wanted.shapes)

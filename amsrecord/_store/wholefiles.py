@@ -4,7 +4,9 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from amsrecord._checks import Array
 from amsrecord._format import names
 from amsrecord._format.labels import missing_marks, new_identity
-from amsrecord._format.ranges import Ranges, without
+from amsrecord._format.ranges import Ranges, holds, merge, without
 from amsrecord._format.steps import START, STOP
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
@@ -61,19 +63,31 @@ def save_rows(old: h5py.File, rows: Mapping[str, Ranges], path: Path) -> None:
             _append(editor, f"{names.GROUP}/cut/{name}/values", _blocks(old[name], ranges))
 
 
-def rewrite(survey: Survey, kept: Ranges, lost_entries: Ranges, attrs: Mapping[str, int]) -> None:
-    """Put a copy with only the `kept` rows in the place of a file, which must be locked."""
+def rewrite(
+    survey: Survey, kept: Ranges, lost: Mapping[str, Ranges], attrs: Mapping[str, int]
+) -> None:
+    """Put a copy with only the `kept` rows in the place of a file, which must be locked.
+
+    `lost` are the unreadable values of the step index and the extras. Their rows go without.
+    """
     old, found = survey.file, survey.snapshot
+    extras = {found.schema.layout.datasets(extra)[0]: extra for extra in found.schema.extras}
+    entries = without(lost.get(names.STEPS, ()), found.length(names.STEPS))
+    # An empty index would let a restart take these rows for earlier steps.
+    dropped = () if entries or not found.has_steps else (names.STEPS, names.ROLLBACKS)
 
     def create(new: h5py.File) -> None:
         arrays = {name: _create_like(new, old[name]) for name in found.arrays}
         metadata.copy_metadata(old, new["/"], arrays)
+        for name in set(dropped) & arrays.keys():
+            del new[name]
         for key in (key for key in survey.labels.keys if key.startswith(names.UNWRITTEN)):
             del new.attrs[key]
         new.attrs.update(attrs)
-        for name, rows in found.missing.items():
-            entries = _moved(np.array([(0, *pair) for pair in rows], np.int64).reshape(-1, 3), kept)
-            new.attrs.update(missing_marks({name: entries[:, START:].tolist()}))
+        for path, extra in extras.items():
+            gaps = [(0, *pair) for pair in merge([*found.lacking(extra.name), *lost.get(path, ())])]
+            moved = _moved(np.array(gaps, np.int64).reshape(-1, 3), kept)
+            new.attrs.update(missing_marks({extra.name: moved[:, START:].tolist()}))
         if found.file_id is not None:  # to a reader, it is another file
             new.attrs[names.FILE_ID] = new_identity()
 
@@ -85,11 +99,13 @@ def rewrite(survey: Survey, kept: Ranges, lost_entries: Ranges, attrs: Mapping[s
         with reporting("set the permissions", target):
             os.fchmod(draft.fd, stat.S_IMODE(target.stat().st_mode))
         editor.edit(create)
-        for name in found.arrays.keys() - {names.STEPS, names.ROLLBACKS}:
+        for name in found.arrays.keys() - {names.STEPS, names.ROLLBACKS, *extras}:
             _append(editor, name, _blocks(old[name], kept))
-        if found.has_steps:
-            entries = _blocks(old[names.STEPS], without(lost_entries, found.length(names.STEPS)))
-            _append(editor, names.STEPS, (_moved(block, kept) for block in entries))
+        for path, extra in extras.items():
+            _append(editor, path, _filled(old[path], kept, lost.get(path, []), extra.absent))
+        if entries:
+            blocks = _blocks(old[names.STEPS], entries)
+            _append(editor, names.STEPS, (_moved(block, kept) for block in blocks))
 
 
 def _create_like(file: h5py.File, model: h5py.Dataset) -> h5py.Dataset:
@@ -118,6 +134,17 @@ def _blocks(dataset: h5py.Dataset, ranges: Ranges) -> Iterator[Array]:
     for start, stop in ranges:
         for first in range(start, min(stop, len(dataset)), size):
             yield dataset[first : min(first + size, stop)]
+
+
+def _filled(dataset: h5py.Dataset, kept: Ranges, lost: Ranges, filler: Any) -> Iterator[Array]:
+    edges = sorted({edge for pair in (*kept, *lost) for edge in pair})
+    for start, stop in pairwise(edges):
+        if holds(kept, np.array(start)) and holds(lost, np.array(start)):
+            yield np.broadcast_to(
+                np.array(filler, dataset.dtype), (stop - start, *dataset.shape[1:])
+            )
+        elif holds(kept, np.array(start)):
+            yield from _blocks(dataset, [(start, stop)])
 
 
 def _moved(entries: Array, kept: Ranges) -> Array:

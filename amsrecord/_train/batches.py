@@ -14,9 +14,9 @@ from amsrecord._hdf5.values import cast, check_fits
 from amsrecord._read.dataset import Dataset, require_labels, table_of
 from amsrecord._read.stats import Stats
 from amsrecord._read.table import Batch
-from amsrecord._train import shard as sharding
 from amsrecord._train.feeds import Feed, InOrder, Picked, Shuffled
 from amsrecord._train.order import Geometry
+from amsrecord._train.shard import Shard
 from amsrecord._train.state import fingerprint
 from amsrecord.errors import ArgumentError, ArgumentTypeError, warn
 
@@ -42,16 +42,22 @@ class Batches:
         self._batch_size = _checks.integer("batch_size", batch_size, 1)
         self._shuffle = _checks.flag("shuffle", shuffle)
         self._seed = _checks.integer("seed", seed, 0, 2**64 - 1)
-        self._rank, self._size = sharding.resolve(shard)
-        self.global_size = self._batch_size * self._size
+        self._shard = Shard(shard)
+        self._remainder_given = remainder
+        self.find_shard()
         self.repeat = _checks.flag("repeat", repeat)
         _checks.choice("remainder", remainder, (None, "keep", "drop", "pad"))
-        self._remainder = remainder or ("keep" if self._size == 1 else "drop")
         self._dtype = None if dtype is None else _checks.dtype(dtype)
         self._stats = normalize
         self._buffer_bytes = _checks.integer("buffer_bytes", buffer_bytes, 1)
         self._extras = {name for name, field in self.table.fields.items() if field.is_extra}
         self._check(remainder)
+
+    def find_shard(self) -> None:
+        """For the start of whatever depends on it."""
+        self._rank, self._size = self._shard()
+        self.global_size = self._batch_size * self._size
+        self._remainder = self._remainder_given or ("keep" if self._size == 1 else "drop")
 
     def _check(self, remainder: str | None) -> None:
         table = self.table
@@ -87,19 +93,25 @@ class Batches:
         """This rank's batches in a whole epoch."""
         if self.repeat:
             raise ArgumentTypeError("with repeat=True the Loader is endless, and has no length")
+        self.find_shard()
         full, rest = divmod(self.table.rows, self.global_size)
         last = {"drop": False, "pad": rest > 0, "keep": rest > self._rank * self._batch_size}
         return full + last[self._remainder]
 
     @functools.cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.table)
+
+    @property
     def settings(self) -> dict[str, Any]:
+        self.find_shard()
         return {
             "seed": self._seed,
             "shuffle": self._shuffle,
             "repeat": self.repeat,
             "global_batch_size": self.global_size,
             "buffer_bytes": self._buffer_bytes if self._shuffle else None,
-            "fingerprint": fingerprint(self.table),
+            "fingerprint": self._fingerprint,
         }
 
     def after(self, epoch: int, consumed: int, batches: int) -> tuple[int, int]:
@@ -112,6 +124,7 @@ class Batches:
         self, epoch: int, consumed: int, worker: int = 0, workers: int = 1
     ) -> Generator[Batch, None, None]:
         """Every `workers`-th batch from a position on."""
+        self.find_shard()
         table, size = self.table, self.global_size
         lanes = range(self._rank * self._batch_size, (self._rank + 1) * self._batch_size)
         dealt = self.repeat and not self._shuffle  # Caffe deals the rows one by one

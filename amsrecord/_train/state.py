@@ -19,7 +19,9 @@ _SAMPLED_BYTES = 2**22
 
 def fingerprint(table: Table) -> str:
     """Of the rows in each file, the fields, and some rows' values. Paths play no part."""
-    fields = sorted((name, field.shape, field.dtype.name) for name, field in table.fields.items())
+    fields = sorted(
+        (name, table.axes + field.shape, field.dtype.name) for name, field in table.fields.items()
+    )
     digest = hashlib.sha256(json.dumps([table.starts, fields]).encode())
     count = min(table.rows, _SAMPLED_ROWS, max(2, _SAMPLED_BYTES // table.row_bytes))
     places = [index * (table.rows - 1) // max(1, count - 1) for index in range(count)]

@@ -2,12 +2,14 @@
 
 import errno
 import os
+import re
 import shutil
 import signal
 
 import h5py
 import numpy as np
 import pytest
+from kinds import Kind
 from support import (
     H5DUMP,
     append_like_ams,
@@ -30,6 +32,12 @@ def chunks_of(path, name):
     with h5py.File(path) as file:
         found = map(file[name].id.get_chunk_info, range(file[name].id.get_num_chunks()))
         return [(chunk.chunk_offset[0], chunk.byte_offset, chunk.size) for chunk in found]
+
+
+def first_leaf(path, name):
+    image = path.read_bytes()
+    entry = bytes(20) + chunks_of(path, name)[0][1].to_bytes(8, "little")
+    return re.search(b"TREE\x01\x00.{22,30}" + re.escape(entry), image, re.DOTALL).start()
 
 
 def assert_holds_rows(path, wanted):
@@ -75,7 +83,7 @@ def test_damage_in_the_middle(tmp_path, damage):
     if compression:
         at, lost = chunks_of(path, "input_1")[3][1] + 10, range(30, 40)
     else:
-        at, lost = image.index(b"TREE\x01\x00"), range(640)
+        at, lost = first_leaf(path, "input_0"), range(640)
     image[at : at + 4] = b"junk"
     path.write_bytes(image)
     assert amsrecord.repair(path, apply=True).findings[0].rows == len(lost)
@@ -85,11 +93,26 @@ def test_damage_in_the_middle(tmp_path, damage):
     assert side["amsrecord/cut/output_0/values"].tolist() == [-row for row in lost]
 
 
-def test_rows_whose_step_index_is_lost_are_kept(tmp_path):
+def test_rows_whose_step_index_is_lost_are_kept_and_never_taken_for_earlier_steps(tmp_path):
     path = record(tmp_path, 100, per_step=10)
-    os.truncate(path, chunks_of(path, "amsrecord/steps")[0][1] + 4 * 24)
+    image = bytearray(path.read_bytes())
+    node = first_leaf(path, "amsrecord/steps")
+    image[node : node + 4] = b"junk"
+    path.write_bytes(image)
     assert "lose their step" in amsrecord.repair(path, apply=True).findings[0].message
-    assert steps_in(assert_holds(path, 100)).tolist() == [r // 10 for r in range(40)] + [-1] * 60
+    assert steps_in(assert_holds(path, 100)).tolist() == [-1] * 100
+    with pytest.raises(amsrecord.DataError, match="no step index"):
+        amsrecord.rollback(path, 3)
+
+
+def test_rows_whose_extra_is_cut_off_are_kept_without_it(tmp_path):
+    kind = Kind(extras=("i8",))
+    with amsrecord.Recorder(tmp_path, "gas") as rec:
+        kind.append(rec, 0, 100, step=0)
+    os.truncate(rec.path, chunks_of(rec.path, "amsrecord/extras/e00")[0][1] + 8 * 60)
+    assert "'e00'" in amsrecord.repair(rec.path, apply=True).findings[0].message
+    assert steps_in(kind.assert_holds(rec.path, 100)).tolist() == [0] * 100
+    kind.assert_extras(rec.path, [0] * 60 + [-1] * 40)
 
 
 def test_a_cut_through_other_data_is_left_alone(tmp_path):

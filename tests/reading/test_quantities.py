@@ -112,7 +112,8 @@ def test_a_directory_without_data_is_searched_below(campaign):
         assert data.column("row").tolist() == list(range(12))
         assert [path.parent.name for path in data.files] == ["job0", "job2", "job10"]
     record(campaign, 2)
-    assert len(amsrecord.open(campaign)) == 2
+    with pytest.warns(AmsrecordWarning, match="runs below it"):
+        assert len(amsrecord.open(campaign)) == 2
 
 
 def test_a_grid_goes_by_channel(campaign, tmp_path):

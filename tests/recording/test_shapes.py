@@ -205,6 +205,7 @@ def test_bad_options_are_refused_at_construction(tmp_path, options, message):
         {"shapes": {"velocity": ()}},
         {"shapes": {"pressure": (2,)}},
         {"shapes": {"time": (2,)}},
+        {"shapes": {"velocty": (2,)}},
         {"grid": (8, 6)},
         {"layout": "columns"},
         {"output_names": ["y"]},
@@ -274,6 +275,14 @@ def test_rows_without_extras_are_never_passed_off_as_having_them(tmp_path, engin
             kind.append(rec, rec.rows, 10, step=None if rec.rows == 10 else 3)
     assert len(amsrecord.open(path, fields=["inputs", "outputs"]).read()["inputs"]) == 10
     assert "missing_extras" in {finding.kind for finding in amsrecord.check(path).findings}
+
+
+def test_a_python_number_is_rounded_to_an_extras_type(tmp_path):
+    with Recorder(tmp_path, "gas", shapes={"v": (2,)}) as rec:
+        for time in (np.float32(0), 0.1):
+            rec.append({"v[0]": 1.0, "v[1]": 2.0}, extras={"time": time})
+    assert contents(rec.path)["amsrecord/extras/time"].tolist() == [0, np.float32(0.1)]
+    assert amsrecord.open(tmp_path).column("v").tolist() == [[1, 2]] * 2
 
 
 def test_rows_recorded_again_after_a_rollback_have_their_extras(tmp_path, engine):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from amsrecord._checks import Array
+from amsrecord._format import names
 from amsrecord._format.layouts import Block
 from amsrecord._hdf5 import chunktree
 from amsrecord._hdf5.shield import shielded
@@ -78,12 +79,13 @@ class DirectEngine:
         self._frugal = False
 
     def _plan(self, lengths: Mapping[str, int]) -> Plan:
-        """New nodes go before new chunks, so that a file whose end is cut off keeps its index."""
+        """Nodes and steps go before the rows, so that a file whose end is cut off keeps them."""
         arrays, start = self._arrays, self._space.used
         plan = Plan(start)
         if lengths:
             nodes = plan.allocate(sum(arrays[name].node_bytes(lengths[name]) for name in lengths))
-            addresses = {name: arrays[name].allocate(lengths[name], plan) for name in lengths}
+            order = sorted(lengths, key=lambda name: name != names.STEPS)
+            addresses = {name: arrays[name].allocate(lengths[name], plan) for name in order}
             end, plan.used = plan.used, nodes
             for name, chunks in addresses.items():
                 arrays[name].index(chunks, plan)

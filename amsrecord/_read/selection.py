@@ -1,0 +1,94 @@
+"""What a Dataset holds, and the steps that made it, which `refresh` takes again."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Protocol
+
+from amsrecord._read import filters, joining
+from amsrecord._read.catalog import Catalog, Request, load_catalog
+from amsrecord._read.columns import pick_columns
+from amsrecord._read.filters import Filter
+from amsrecord._read.table import Table
+from amsrecord._read.view import View
+from amsrecord._read.windows import narrow_windows, windows
+
+
+class Step(Protocol):
+    def apply(self, selection: "Selection") -> tuple[Table, "Step"]:
+        """The result, and the step as it is to be taken next time."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    source: "Request | tuple[Selection, ...]"
+    catalog: Catalog
+    table: Table
+    steps: tuple[Step, ...] = ()
+    computed_by: str | None = None  # None until the user has said which rows are meant
+    splits: int = 0
+
+    @classmethod
+    def open(cls, request: Request) -> "Selection":
+        catalog = load_catalog(request)
+        views = [View(file, file.snapshot.rows) for file in catalog.files]
+        return cls(request, catalog, Table(views, catalog.schema.fields))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Selection"]) -> "Selection":
+        table = joining.join([part.table for part in parts])
+        catalog = joining.join_catalogs([part.catalog for part in parts], table)
+        said = {part.computed_by for part in parts if part.catalog.has_predicate}
+        computed_by = None if None in said or not said else "any" if len(said) > 1 else said.pop()
+        return cls(tuple(parts), catalog, table, (), computed_by, max(p.splits for p in parts))
+
+    def then(self, step: Step) -> "Selection":
+        table, step = step.apply(self)
+        result = dataclasses.replace(self, table=table, steps=(*self.steps, step))
+        if isinstance(step, Rows):
+            computed_by = step.computed_by or self.computed_by
+            splits = self.splits + sum(isinstance(test, filters.Split) for test in step.tests)
+            return dataclasses.replace(result, computed_by=computed_by, splits=splits)
+        return result
+
+    def refreshed(self) -> "Selection":
+        if isinstance(self.source, Request):
+            result = Selection.open(self.source)
+        else:
+            fresh = {id(part): part for part in self.source}  # one snapshot for a part named twice
+            fresh = {key: part.refreshed() for key, part in fresh.items()}
+            result = Selection.concat([fresh[id(part)] for part in self.source])
+        for step in self.steps:
+            result = result.then(step)
+        return result
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    tests: tuple[Filter, ...]
+    computed_by: str | None = None
+
+    def apply(self, selection: Selection) -> tuple[Table, Step]:
+        table = selection.table
+        if table.window:
+            views = [narrow_windows(view, table.window, self.tests) for view in table.views]
+        else:
+            views = [view.narrowed(self.tests) for view in table.views]
+        return table.over(views), self
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    names: tuple[str, ...]
+
+    def apply(self, selection: Selection) -> tuple[Table, Step]:
+        table, is_ams = selection.table, selection.catalog.schema.layout.is_ams
+        return table.of(pick_columns(table.fields, self.names, is_ams=is_ams)), self
+
+
+@dataclasses.dataclass(frozen=True)
+class Windows:
+    length: int
+    spacing: int
+
+    def apply(self, selection: Selection) -> tuple[Table, Step]:
+        return windows(selection.table, self.length, self.spacing), self

@@ -1,0 +1,133 @@
+"""Windows of consecutive steps.
+
+All the steps that matter have equally many rows, so a window is known by its first row: the others
+follow at a fixed stride. A view of windows is a view of those first rows.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._format import names
+from amsrecord._format.steps import START, STEP, STOP
+from amsrecord._read.filters import Bits, Filter
+from amsrecord._read.reader import FileReader, visit
+from amsrecord._read.table import Table, Window
+from amsrecord._read.view import View
+from amsrecord.errors import ArgumentError, DataError
+
+_BLOCK_ROWS = 2**18
+
+
+def windows(table: Table, length: int, spacing: int) -> Table:
+    if table.window:
+        raise ArgumentError("these are windows already: take longer ones from the plain Dataset")
+    window, views = Window(length, spacing), []
+    for view in table.views:
+        path = view.snapshot.path
+        if names.WEIGHTS in view.snapshot.arrays:
+            raise DataError(
+                f"{path} was sampled, so its rows do not follow each other from step to step, "
+                "and make no windows: record it without sample="
+            )
+        kept = view.bits()
+        size, dead_ends = visit(view.file, functools.partial(_survey_steps, kept))
+        linked = Bits(kept.packed.copy())
+        for start in dead_ends:
+            linked.clear(start, start + size)
+        firsts = _throughout(linked, kept, size, window)
+        views.append(dataclasses.replace(view, stride=size * spacing).within(firsts))
+    return Table(views, table.fields, window)
+
+
+def narrow_windows(view: View, window: Window, tests: Sequence[Filter]) -> View:
+    """The windows in which every step passes the tests."""
+    passing = View(view.file, view.snapshot.rows).narrowed(tests)
+    if passing.count in (0, view.snapshot.rows):
+        return view if passing.count else passing
+    kept = passing.bits()
+    bits = _throughout(kept, kept, view.stride // window.spacing, window)
+    return view.within(Bits(bits.packed & view.bits().packed))
+
+
+def _throughout(linked: Bits, kept: Bits, size: int, window: Window) -> Bits:
+    """The rows whose fellows are kept in all the steps that a window spans, skipped ones too.
+
+    `linked` are the kept rows from which a window may go on.
+    """
+    span, rows = (window.length - 1) * window.spacing, 8 * len(kept.packed)
+    result = Bits.none(rows)
+    for start in range(0, rows - span * size, _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, rows - span * size - start)
+        mask = kept.get(start + span * size, start + span * size + count)
+        for step in range(span):
+            mask &= linked.get(start + step * size, start + step * size + count)
+        packed = np.packbits(mask)
+        result.packed[start // 8 : start // 8 + len(packed)] = packed
+    return result
+
+
+def _survey_steps(kept: Bits, reader: FileReader) -> tuple[int, list[int]]:
+    """Raise unless the steps with kept rows are even, in their rows and in their numbers.
+
+    Returns the rows in a step; and the first row of each step from which a stride would jump over
+    the few rows that are left out after it.
+    """
+    path, dead_ends = reader.snapshot.path, []
+    sizes: dict[int, int] = {}  # each with a step that has it
+    gaps: dict[int, int] = {}
+    steps = np.empty((0, 3), np.int64)
+    for block in _kept_steps(kept, reader):
+        steps = np.concatenate([steps[-1:], block])
+        counts, between = steps[:, STOP] - steps[:, START], steps[1:, START] - steps[:-1, STOP]
+        _note(sizes, counts, steps[:, STEP])
+        _note(gaps, np.diff(steps[:, STEP])[between == 0], steps[1:, STEP][between == 0])
+        dead_ends += steps[:-1, START][(between > 0) & (between < counts[1:])].tolist()
+    advice = "First select a stretch of even steps, with select(steps=...)"
+    if len(sizes) > 1:
+        found = ", and ".join(f"step {step} has {size:,}" for size, step in [*sizes.items()][:2])
+        raise DataError(f"{path} has uneven steps, whose rows cannot be paired: {found}. {advice}")
+    if len(gaps) > 1 or min(gaps, default=1) < 0:
+        found = ", and ".join(
+            f"step {step} follows {step - gap}" for gap, step in [*gaps.items()][:2]
+        )
+        raise DataError(f"{path} has uneven steps, so its windows would differ: {found}. {advice}")
+    return next(iter(sizes)), dead_ends
+
+
+def _kept_steps(kept: Bits, reader: FileReader) -> Iterator[Array]:
+    """Blocks of the steps that have kept rows, each step as one entry."""
+    rows = reader.snapshot.rows
+    steps, counts = np.empty((0, 3), np.int64), np.empty(0, np.int64)
+    for start in range(0, rows, _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, rows)
+        entries, before = reader.entries(start, stop), np.append(0, kept.get(start, stop).cumsum())
+        own = before[entries[:, STOP] - start] - before[entries[:, START] - start]
+        if own.sum() < before[-1]:
+            raise DataError(
+                f"{reader.snapshot.path} has rows without a step, which make no windows: record "
+                "with step=, or first select(steps=slice(0, None))"
+            )
+        steps, counts = _joined(np.concatenate([steps, entries]), np.append(counts, own))
+        ended = slice(None if stop == rows else -1)  # the last may go on in the next block
+        yield steps[ended][counts[ended] > 0]
+        steps, counts = steps[-1:], counts[-1:]
+
+
+def _joined(entries: Array, counts: Array) -> tuple[Array, Array]:
+    """One entry for each step, which several commits may have split; and its kept rows."""
+    if not len(entries):
+        return entries, counts
+    goes_on = (np.diff(entries[:, STEP]) == 0) & (entries[1:, START] == entries[:-1, STOP])
+    firsts = np.flatnonzero(np.append(True, ~goes_on))
+    steps = entries[firsts]
+    steps[:, STOP] = entries[np.append(firsts[1:], len(entries)) - 1, STOP]
+    return steps, np.add.reduceat(counts, firsts)
+
+
+def _note(found: dict[int, int], values: Array, steps: Array) -> None:
+    for index in sorted(np.unique(values, return_index=True)[1].tolist())[:2]:
+        found.setdefault(int(values[index]), int(steps[index]))
