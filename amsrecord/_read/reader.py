@@ -149,18 +149,36 @@ class FileReader:
                 else:
                     target[:] = found.reshape(target.shape)
 
-    def _read_each(self, datasets: tuple[str, ...], rows: Rows) -> Iterable[Array]:
+    def fill_spans(self, field: Field, spans: list[range], out: Array) -> bool:
+        """Read equal spans into `out`, (rows, spans, columns), if that can be done in one go."""
+        schema = self.snapshot.schema
+        if not (schema.layout.by_column and field.columns) or out.nbytes > 2 * _WINDOW_BYTES:
+            return False
+        datasets = schema.layout.datasets(schema.fields[field.name])
+        alike = self._alike(
+            tuple(datasets[pick] for pick in field.picks) if field.picks else datasets
+        )
+        if alike is None or alike[0].dtype != out.dtype or out.dtype == bool:
+            return False
+        found = alike[0].spans_of(self._raw, alike, spans)
+        np.positive(
+            found.reshape(out.T.shape), out.T
+        )  # a copy whose inner loop runs along the rows
+        return True
+
+    def _alike(self, datasets: tuple[str, ...]) -> list[RawArray] | None:
         """Columns that are stored alike, as is usual, are read together."""
         cache = self._cached.arrays
-        if datasets not in cache and len(datasets) > 1:
+        if datasets not in cache:
             arrays = [cache.get(name) for name in datasets]
             if arrays[0] is not None and all(map(arrays[0].is_like, arrays)):
                 cache[datasets] = arrays
-        alike = cache.get(datasets)
-        if alike is None or not isinstance(rows, range):
-            return (self.read(name, rows) for name in datasets)
-        together: Array = alike[0].spans_of(self._raw, alike, rows.start, rows.stop)
-        return together.reshape(len(datasets), -1)
+        return cache.get(datasets)
+
+    def _read_each(self, datasets: tuple[str, ...], rows: Rows) -> Iterable[Array]:
+        if len(datasets) > 1 and isinstance(rows, range) and (alike := self._alike(datasets)):
+            return alike[0].spans_of(self._raw, alike, [rows]).reshape(len(datasets), -1)
+        return (self.read(name, rows) for name in datasets)
 
     def predicate(self, rows: Rows) -> Array:
         """A file without predicates holds only physics."""

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 import h5py
@@ -32,7 +32,7 @@ class RawArray:
     def __init__(self, raw: RawFile, address: int, rows: int, *, map_chunks: bool):
         self._header = header = read_header(raw, address)
         self._fanout = read_superblock(raw).fanout
-        self._row_bytes = header.row_bytes
+        self.dtype, self._row_bytes = header.dtype, header.row_bytes
         self._shape = (-1, *header.shape[1:])
         self._chunk_rows = header.chunk_rows or max(header.shape[0], 1)
         self._layout = (header.dtype, self._row_bytes, self._chunk_rows)
@@ -56,39 +56,39 @@ class RawArray:
 
     def _chunk(self, raw: RawFile, index: int) -> int:
         if self._chunks is not None:
-            return int(self._chunks.item(index))
+            return self._chunks.item(index)  # type: ignore[no-any-return]
         return chunktree.find_chunk(raw, self._header, self._fanout, index * self._chunk_rows)
 
     def _span(self, raw: RawFile, start: int, stop: int) -> Array:
-        return self.spans_of(raw, [self], start, stop).reshape(self._shape)
+        return self.spans_of(raw, [self], [range(start, stop)]).reshape(self._shape)
 
     def is_like(self, other: object) -> bool:
         return isinstance(other, RawArray) and self._layout == other._layout
 
-    def spans_of(self, raw: RawFile, arrays: "list[RawArray]", start: int, stop: int) -> Array:
+    def spans_of(self, raw: RawFile, arrays: "list[RawArray]", spans: Iterable[range]) -> Array:
         """The same rows of arrays that are like this one, one array after the other."""
-        pieces, sizes = self._pieces(start, stop)
-        addresses = [array._chunk(raw, index) + skip for array in arrays for index, skip in pieces]
-        return self._decode(raw.read_all(addresses, sizes * len(arrays)), sum(sizes) * len(arrays))
+        pieces = [piece for span in spans for piece in self._pieces(span.start, span.stop)]
+        addresses = [
+            array._chunk(raw, index) + skip for array in arrays for index, skip, _ in pieces
+        ]
+        sizes = [size for _, _, size in pieces] * len(arrays)
+        return self._decode(raw.read_all(addresses, sizes), sum(sizes))
 
     def read_into(self, raw: RawFile, start: int, out: Array) -> None:
         """`out` is contiguous, and of the stored type."""
         target = out.reshape(-1).view(np.uint8)
-        for (index, skip), size in zip(*self._pieces(start, start + len(out))):
+        for index, skip, size in self._pieces(start, start + len(out)):
             if raw.read_into(self._chunk(raw, index) + skip, target[:size]) != size:
                 raise Damaged("its rows run past the end of the file")
             target = target[size:]
 
-    def _pieces(self, start: int, stop: int) -> tuple[list[tuple[int, int]], list[int]]:
-        """Each chunk with the bytes to skip in it, and the bytes to read from each."""
-        pieces, sizes = [], []
+    def _pieces(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+        """Each chunk, with the bytes to skip in it and the bytes to read."""
         while start < stop:
             index, offset = divmod(start, self._chunk_rows)
             count = min(stop - start, self._chunk_rows - offset)
-            pieces.append((index, offset * self._row_bytes))
-            sizes.append(count * self._row_bytes)
+            yield index, offset * self._row_bytes, count * self._row_bytes
             start += count
-        return pieces, sizes
 
     def _decode(self, data: bytes, size: int) -> Array:
         if len(data) != size:

@@ -177,26 +177,18 @@ class Table:
 def _fill_windows(reader: FileReader, field: Field, firsts: Rows, stride: int, out: Array) -> None:
     """Where windows overlap, each stored row is read once."""
     length, count = out.shape[1], len(firsts)
+    if isinstance(firsts, range) and stride >= count:
+        spans = [range(firsts.start + k * stride, firsts.stop + k * stride) for k in range(length)]
+        if not reader.fill_spans(field, spans, out):
+            for step, span in enumerate(spans):
+                reader.fill(field, span, out[:, step])
+        return
     if isinstance(firsts, range):
-        if stride >= count:  # the steps come one after the other, and are put side by side
-            steps = np.empty((length, count, *out.shape[2:]), out.dtype)
-            for k, step in enumerate(steps):
-                reader.fill(field, range(firsts.start + k * stride, firsts.stop + k * stride), step)
-            stored, places = (
-                steps.reshape(length * count, *out.shape[2:]),
-                _places(count, length, count),
-            )
-        else:
-            stored = np.empty((count + (length - 1) * stride, *out.shape[2:]), out.dtype)
-            reader.fill(field, range(firsts.start, firsts.start + len(stored)), stored)
-            places = _places(count, length, stride)
+        stored = np.empty((count + (length - 1) * stride, *out.shape[2:]), out.dtype)
+        reader.fill(field, range(firsts.start, firsts.start + len(stored)), stored)
+        places = np.arange(count)[:, None] + stride * np.arange(length)
     else:
         rows, places = np.unique(firsts[:, None] + stride * np.arange(length), return_inverse=True)
         stored = np.empty((len(rows), *out.shape[2:]), out.dtype)
         reader.fill(field, rows, stored)
     stored.take(places.reshape(count, length), 0, out, "clip")  # which is unbuffered
-
-
-@functools.lru_cache(4)
-def _places(count: int, length: int, stride: int) -> Array:
-    return np.arange(count)[:, None] + stride * np.arange(length)

@@ -7,7 +7,8 @@ import numpy as np
 from support import contents, example
 
 
-def test_a_sweep_becomes_an_exported_time_stepper(tmp_path):
+def test_a_sweep_becomes_an_exported_time_stepper(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling takes longer than so short a job
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(
