@@ -53,9 +53,8 @@ class Appender:
         step = max([self._idle_step, *own, -1 if stored is None else stored])
         return None if step < 0 else step
 
-    def append(
-        self, inputs: Any, outputs: Any, predicate: Any, step: Any, where: Any, extras: Any
-    ) -> None:
+    def append(self, arguments: tuple[Any, ...]) -> None:
+        inputs, outputs, predicate, step, where, extras = arguments
         if self.closed:
             raise ArgumentError(f"the Recorder of {self.file.path} {self.closed}: open a new one")
         if self._unsettled:
@@ -72,22 +71,26 @@ class Appender:
         count: Outcome = 0
         if buffer and where is None:
             count = buffer.try_put(start - self._stored, inputs, outputs, predicate, extras)
-        if not count:
-            checked = check_append(inputs, outputs, predicate, where, extras, self._expected)
-            count = self._put(*checked, step)
-        elif isinstance(count, tuple):
-            count = self._put(*count, self._expected, step)
-        elif self._sampling and buffer:
-            at = start - self._stored
-            count = self._put(count, buffer.rows(at, at + count), self._expected, step)
-        if not count:
-            return
+        if type(count) is not int or not count or self._sampling:
+            count = self._put(*self._checked(count, arguments), step)
+            if not count:
+                return
         if step is not None and not (stretches and stretches[-1][1] == step):
             stretches.append((start, step))
         if (now := time.monotonic()) >= self._due and self._tick(now):
             self._commit_buffer(start + count)
         else:
             self.rows = start + count
+
+    def _checked(self, fast: Outcome, arguments: tuple[Any, ...]) -> tuple[int, Checked, Expected]:
+        """An append that the fast check has not finished with."""
+        if isinstance(fast, tuple):
+            return *fast, self._expected
+        if fast and self._buffer:  # it is in the buffer, but has yet to be sampled
+            at = self.rows - self._stored
+            return fast, self._buffer.rows(at, at + fast), self._expected
+        inputs, outputs, predicate, _, where, extras = arguments
+        return check_append(inputs, outputs, predicate, where, extras, self._expected)
 
     def _put(self, count: int, values: Checked, expected: Expected, step: int | None) -> int:
         """Copy an append into the buffer and return its rows, or deal with it otherwise."""

@@ -90,7 +90,8 @@ class Buffer:
                 return self._try_arrays(start, inputs, outputs, predicate, extras)
             given = [*first, *second] if predicate is None else [*first, *second, predicate]
             if (
-                (len(first), len(second)) != self._widths
+                len(first) != self._widths[0]
+                or len(second) != self._widths[1]
                 or [*map(type, given)] != self._types
                 or start + (count := len(given[0])) > self.capacity
                 or (count > _FEW_ROWS and not (count <= self._most and given[0].flags.contiguous))

@@ -4,7 +4,9 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class CallLock:
@@ -15,12 +17,7 @@ class CallLock:
         self._busy = False
         self._put_off: list[Callable[[], None]] = []
 
-    def run(
-        self,
-        action: Callable[..., None],
-        nested: Callable[[], None],
-        arguments: tuple[Any, ...] = (),
-    ) -> None:
+    def run(self, action: Callable[[T], None], argument: T, nested: Callable[[], None]) -> None:
         """Call `action`, or `nested` if this thread is in the middle of another one."""
         with self._lock:
             if self._busy and self._is_nested():
@@ -28,7 +25,7 @@ class CallLock:
                 return
             try:
                 self._busy = True
-                action(*arguments)
+                action(argument)
             finally:
                 self._busy = False
                 while self._put_off:
@@ -37,7 +34,7 @@ class CallLock:
                     self._busy = False
 
     def run_or_put_off(self, action: Callable[[], None]) -> None:
-        self.run(action, lambda: self._put_off.append(action))
+        self.run(lambda _: action(), None, lambda: self._put_off.append(action))
 
     def _is_nested(self) -> bool:
         # An interrupt can leave `_busy` set; the stack cannot be wrong.

@@ -160,7 +160,7 @@ class Recorder:
             extras: Named values that are no features, such as the time or material numbers.
         """
         arguments = (inputs, outputs, predicate, step, where, extras)
-        self._calls.run(self._appender.append, _refuse_nested, arguments)
+        self._calls.run(self._appender.append, arguments, _refuse_nested)
 
     def flush(self) -> None:
         """Commit every append so far."""
@@ -203,7 +203,7 @@ class Recorder:
 
     def _settled(self) -> Appender:
         if not self._appender.closed:
-            self._calls.run(self._appender.settle, lambda: None)
+            self._calls.run(Appender.settle, self._appender, lambda: None)
         return self._appender
 
     def __enter__(self) -> "Recorder":
