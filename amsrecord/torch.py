@@ -150,10 +150,12 @@ class _Affine(torch.nn.Module):
             if skipped < 0 or values.size(skipped + axis) != self.shift.size(axis):
                 raise ValueError(
                     f"the values have shape {values.shape}, but the statistics are for rows like "
-                    f"{self.shift.shape}: compute them on the same columns"
+                    f"{self.shift.shape}: compute them on the same columns, or use stats.select"
                 )
 
     def _like(self, result: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        if self.shift.element_size() < 4:  # the whole model is in half precision
+            return result
         keeps_type = values.is_floating_point() and values.element_size() >= 4
         return result.to(values.dtype) if keeps_type else result.float()
 

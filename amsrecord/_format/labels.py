@@ -39,6 +39,8 @@ def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> 
     attributes.update({key: values.storable(text, key) for key, text in texts.items() if text})
     if schema.grid:
         attributes[names.GRID] = np.array(schema.grid, np.int64)
+    if schema.thinned:
+        attributes[names.THINNED] = np.int32(1)
     for key, value in attributes.items():
         root.attrs[key] = value
 

@@ -42,6 +42,7 @@ class Schema:
     domain_name: str | None = None
     stepped: bool = False
     run: str | None = None
+    thinned: bool = False  # steps lack some of their rows, so row j is no longer one cell
 
     @property
     def sides(self) -> list[Field]:

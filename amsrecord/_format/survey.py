@@ -77,10 +77,11 @@ class Survey:
             rank = names.parse_file_name(self._path.name)[1]
         domain = self.labels.domain() if names.DOMAIN in self._members else None
         stepped, run = names.STEPS in self._arrays, self.labels.own(names.RUN, str)
+        thinned = bool(self.labels.own(names.THINNED, int))
         return Snapshot(
             self._path,
             stamp,
-            Schema(layout, self._fields(layout, found), domain, stepped, run),
+            Schema(layout, self._fields(layout, found), domain, stepped, run, thinned),
             self._arrays,
             rows,
             {name: length for name, length in self._lengths.items() if length != rows},

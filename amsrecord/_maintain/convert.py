@@ -32,6 +32,7 @@ from amsrecord._read.dataset import (
 )
 from amsrecord._read.export import Loaded
 from amsrecord._read.table import Batch, Progress
+from amsrecord._read.windows import has_partial_steps
 from amsrecord._record.sampling.samplers import Sampler, Sampling, check_sampler
 from amsrecord.errors import ArgumentError, DataError, ExistingFileError, warn
 
@@ -76,7 +77,8 @@ def convert(
     if sampling:
         fields[names.WEIGHT] = WEIGHT
     about = describe(data)
-    about = about._replace(schema=dataclasses.replace(about.schema, fields=fields))
+    thinned = bool(chosen) and any(map(has_partial_steps, table.views))
+    about = about._replace(schema=dataclasses.replace(about.schema, fields=fields, thinned=thinned))
     nothing = DataError(f"there are no rows to write to {target}: select more")
     rows = 0
 

@@ -128,6 +128,6 @@ def _nonfinite_finding(table: Table, column: str, row: int, count: int) -> Findi
         rows=count,
         message=f"{file.path}{rank}: {column!r} has NaN or infinity in {count:,} of its rows, "
         f"first at {place}",
-        advice="Look at the simulation there. Train on the steps before it with "
-        "select(steps=...), or drop the rest with `amsrecord rollback`.",
+        advice="Look at the simulation there. Leave out those rows with select(finite=True) "
+        "or --finite, or all later steps with select(steps=...).",
     )

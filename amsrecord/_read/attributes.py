@@ -1,16 +1,19 @@
 """The users' root attributes, which are read only when they are asked for."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from amsrecord._checks import Array
+from amsrecord._checks import Array, listing
 from amsrecord._format.labels import Labels
 from amsrecord._format.live import steadily
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._hdf5 import access
 from amsrecord._io.rawfile import RawFile
+from amsrecord._read.cachedfile import CachedFile
+from amsrecord.errors import warn
 
 
 def read_attributes(file: Snapshot) -> dict[str, Array | None]:
@@ -33,6 +36,25 @@ def common_attributes(files: Iterable[Snapshot]) -> tuple[dict[str, Array], list
                 found[key] = None
     agreed = {key: value for key, value in found.items() if value is not None}
     return agreed, [key for key in found if key not in agreed]
+
+
+def run_attributes(files: Iterable[CachedFile]) -> dict[str, dict[str, Any]]:
+    """Those of each run's first file."""
+    firsts: dict[str, dict[Path, Snapshot]] = {}
+    for file in files:
+        firsts.setdefault(file.run, {}).setdefault(file.snapshot.path.parent, file.snapshot)
+    found = {}
+    for run, folders in firsts.items():
+        first, *others = folders.values()
+        own = common_attributes([first])[0]
+        if others and (differing := own.keys() & common_attributes(folders.values())[1]):
+            warn(
+                f"the run {run!r} lies in {listing(map(str, folders))}, which differ in "
+                f"{listing(sorted(differing))}. They count as one run, with the first one's attrs: "
+                "to tell them apart, select from each before you join them"
+            )
+        found[run] = {key: value if value.ndim else value.item() for key, value in own.items()}
+    return found
 
 
 def _equal(first: Array, second: Array) -> bool:

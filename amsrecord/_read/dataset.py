@@ -15,7 +15,7 @@ from amsrecord._format import names
 from amsrecord._format.fields import WEIGHT
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read import export, filters
-from amsrecord._read.attributes import common_attributes
+from amsrecord._read.attributes import run_attributes
 from amsrecord._read.catalog import Request
 from amsrecord._read.columns import is_column, pick_columns, unpack
 from amsrecord._read.filters import Filter
@@ -115,13 +115,7 @@ class Dataset:
     @property
     def runs(self) -> dict[str, dict[str, Any]]:
         """The name of each run that contributes rows, with the attrs of its first file."""
-        firsts = {view.file.run: view.snapshot for view in reversed(self._table.views)}
-        return {
-            run: {
-                k: v if v.ndim else v.item() for k, v in common_attributes([firsts[run]])[0].items()
-            }
-            for run in dict.fromkeys(view.file.run for view in self._table.views)
-        }
+        return run_attributes([view.file for view in self._table.views])
 
     def _names_in(self, side: str) -> tuple[str, ...]:
         return self._table.fields[side].columns if side in self._table.fields else ()

@@ -145,7 +145,7 @@ def _search(directory: Path, seen: set[Path]) -> list[Path]:
         if run := next(filter(_holds_run, folders[:_FOLDERS_TO_TRY]), None):
             warn(
                 f"{directory} has data of its own, so the runs below it, such as {run.name!r}, are "
-                f"left out. To read those, move {files[0].name!r} and its like into a folder"
+                f"left out. To read those, move {files[0].name!r} and its like out of it"
             )
         return files
     # A link such as `latest` yields to the run's own name.

@@ -141,7 +141,8 @@ class Stats(Mapping[str, FieldStats]):
             if kept[max(0, len(kept) - len(wanted)) :] != wanted:
                 raise ArgumentError(
                     f"{name!r} has shape {tuple(values.shape)}, but the statistics are of rows "
-                    f"of shape {wanted + ('any',) * pooled}: compute them on the same columns"
+                    f"of shape {wanted + ('any',) * pooled}: compute them on the same columns, "
+                    "or pick those with stats.select(columns)"
                 )
             result[name] = affine.apply(values, is_float, *self._affine[name], inverse=inverse)
         return result

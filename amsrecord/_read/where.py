@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amsrecord._checks import Array
+from amsrecord._checks import Array, listing
 from amsrecord._format.live import StaleError
 from amsrecord._io.rawfile import RawFile
 from amsrecord._read.cachedfile import CachedFile
@@ -16,13 +16,21 @@ from amsrecord._read.filters import Bits
 from amsrecord._read.selection import Selection, Step
 from amsrecord._read.table import Batch, Table
 from amsrecord._read.view import View
-from amsrecord.errors import ArgumentError, ArgumentTypeError, tolerating
+from amsrecord.errors import ArgumentError, ArgumentTypeError, UnknownNameError, tolerating
 
 
 class _Verdicts(NamedTuple):
     file: CachedFile
     rows: int  # all before this one are decided
     bits: Bits
+
+
+class _Fields(dict[str, Array]):
+    def __missing__(self, key: str) -> Array:
+        raise UnknownNameError(
+            f"where= gets the fields {listing(self)}, and {key!r} is none of them. "
+            "data.unpack(rows) gives columns by name, and select(steps=...) picks steps"
+        )
 
 
 class Test:
@@ -49,7 +57,7 @@ class Test:
                 "where=: refresh the original, or define the function at the top of a module"
             )
         count = len(next(iter(rows.values())))
-        result = self._function(rows)
+        result = self._function(_Fields(rows))
         mask = np.asarray(result if hasattr(result, "shape") or isinstance(result, list) else None)
         if mask.dtype != bool or mask.shape != (count,):
             kind = ArgumentError if mask.dtype == bool else ArgumentTypeError

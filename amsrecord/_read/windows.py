@@ -33,6 +33,11 @@ def windows(table: Table, length: int, spacing: int) -> Table:
                 f"{path} was sampled, so its rows do not follow each other from step to step, "
                 "and make no windows: record it without sample="
             )
+        if view.snapshot.schema.thinned:
+            raise DataError(
+                f"{path} was converted from some of each step's rows, so they do not follow each "
+                "other from step to step: take windows of that selection of the original files"
+            )
         kept = view.bits()
         size, dead_ends = visit(view.file, functools.partial(_survey_steps, kept))
         linked = Bits(kept.packed.copy())
@@ -41,6 +46,19 @@ def windows(table: Table, length: int, spacing: int) -> Table:
         firsts = _throughout(linked, kept, size, window)
         views.append(dataclasses.replace(view, stride=size * spacing).within(firsts))
     return Table(views, table.fields, window)
+
+
+def has_partial_steps(view: View) -> bool:
+    """Whether a copy of the view would have steps without some of their rows."""
+    if view.before is None or not view.snapshot.has_steps:
+        return view.snapshot.schema.thinned
+    kept = view.bits()
+
+    def look(reader: FileReader) -> bool:
+        blocks = _kept_steps(kept, reader, strict=False)
+        return any((counts < steps[:, STOP] - steps[:, START]).any() for steps, counts in blocks)
+
+    return view.snapshot.schema.thinned or visit(view.file, look)
 
 
 def narrow_windows(view: View, window: Window, tests: Sequence[Filter]) -> View:
@@ -80,17 +98,22 @@ def _survey_steps(kept: Bits, reader: FileReader) -> tuple[int, list[int]]:
     sizes: dict[int, int] = {}  # each with a step that has it
     gaps: dict[int, int] = {}
     steps = np.empty((0, 3), np.int64)
-    for block in _kept_steps(kept, reader):
+    for block, _ in _kept_steps(kept, reader, strict=True):
         steps = np.concatenate([steps[-1:], block])
         counts, between = steps[:, STOP] - steps[:, START], steps[1:, START] - steps[:-1, STOP]
         _note(sizes, counts, steps[:, STEP])
         _note(gaps, np.diff(steps[:, STEP])[between == 0], steps[1:, STEP][between == 0])
         dead_ends += steps[:-1, START][(between > 0) & (between < counts[1:])].tolist()
     advice = "First select a stretch of even steps, with select(steps=...)"
+    if (gap := min(gaps, default=1)) < 0:
+        raise DataError(
+            f"{path} has uneven steps: step {gaps[gap]} follows {gaps[gap] - gap}, as when ranks "
+            "or runs are merged. Take windows of the original files"
+        )
     if len(sizes) > 1:
         found = ", and ".join(f"step {step} has {size:,}" for size, step in [*sizes.items()][:2])
         raise DataError(f"{path} has uneven steps, whose rows cannot be paired: {found}. {advice}")
-    if len(gaps) > 1 or min(gaps, default=1) < 0:
+    if len(gaps) > 1:
         found = ", and ".join(
             f"step {step} follows {step - gap}" for gap, step in [*gaps.items()][:2]
         )
@@ -98,22 +121,22 @@ def _survey_steps(kept: Bits, reader: FileReader) -> tuple[int, list[int]]:
     return next(iter(sizes)), dead_ends
 
 
-def _kept_steps(kept: Bits, reader: FileReader) -> Iterator[Array]:
-    """Blocks of the steps that have kept rows, each step as one entry."""
+def _kept_steps(kept: Bits, reader: FileReader, *, strict: bool) -> Iterator[tuple[Array, Array]]:
+    """Blocks of the steps that have kept rows, each step as one entry; and how many each has."""
     rows = reader.snapshot.rows
     steps, counts = np.empty((0, 3), np.int64), np.empty(0, np.int64)
     for start in range(0, rows, _BLOCK_ROWS):
         stop = min(start + _BLOCK_ROWS, rows)
         entries, before = reader.entries(start, stop), np.append(0, kept.get(start, stop).cumsum())
         own = before[entries[:, STOP] - start] - before[entries[:, START] - start]
-        if own.sum() < before[-1]:
+        if strict and own.sum() < before[-1]:
             raise DataError(
                 f"{reader.snapshot.path} has rows without a step, which make no windows: record "
                 "with step=, or first select(steps=slice(0, None))"
             )
         steps, counts = _joined(np.concatenate([steps, entries]), np.append(counts, own))
         ended = slice(None if stop == rows else -1)  # the last may go on in the next block
-        yield steps[ended][counts[ended] > 0]
+        yield steps[ended][counts[ended] > 0], counts[ended][counts[ended] > 0]
         steps, counts = steps[-1:], counts[-1:]
 
 

@@ -96,7 +96,8 @@ class Options:
         if self.sample or names.WEIGHT in found.schema.fields:
             fields[names.WEIGHT] = WEIGHT
         stepped, run = stepped or found.schema.stepped, self.run or found.schema.run
-        schema = Schema(layout, {**fields, **expected.extras}, self.domain_name, stepped, run)
+        fields |= expected.extras
+        schema = Schema(layout, fields, self.domain_name, stepped, run, found.schema.thinned)
         arrays = schema.arrays(self.chunk_rows, None if file.direct else self.compression)
         for name, (field, chunk_rows, _, _) in arrays.items():
             if chunk_rows * field.row_bytes >= 2**32 and name not in found.arrays:

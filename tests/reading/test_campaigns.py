@@ -215,3 +215,30 @@ def test_joining_keeps_the_guard_against_a_surrogates_rows(tmp_path):
     assert len(amsrecord.Loader(concat([plain, physics]), 1)) == 4
     with pytest.raises(TypeError, match="list of one or more"):
         concat(plain)
+
+
+def test_a_conversion_of_some_of_each_steps_rows_makes_no_windows(tmp_path):
+    record(tmp_path / "run", 9, per_step=3)
+    data = amsrecord.open(tmp_path / "run")
+    amsrecord.convert(data.select(where=lambda r: r["inputs"][:, 0] % 4 > 0), tmp_path / "a.h5")
+    amsrecord.convert(amsrecord.open(tmp_path / "a.h5"), tmp_path / "b.h5")
+    for name in ("a.h5", "b.h5"):
+        with pytest.raises(DataError, match="some of each step's rows"):
+            amsrecord.open(tmp_path / name).windows(2)
+    amsrecord.convert(data.select(where=lambda r: r["inputs"][:, 0] > 2), tmp_path / "c.h5")
+    assert first_column(amsrecord.open(tmp_path / "c.h5").windows(2)) == [[3, 6], [4, 7], [5, 8]]
+
+
+def test_runs_of_one_name_and_other_attrs_are_pointed_out(tmp_path):
+    for folder, nu in (("a", 0), ("b", 9), ("c", 0)):
+        record(tmp_path / folder, 1, run="job", attrs={"nu": nu})
+    assert amsrecord.open([tmp_path / "a", tmp_path / "c"]).runs == {"job": {"nu": 0}}
+    with pytest.warns(AmsrecordWarning, match="differ in 'nu'"):
+        assert amsrecord.open([tmp_path / "a", tmp_path / "b"]).runs == {"job": {"nu": 0}}
+
+
+def test_where_says_how_to_get_a_column_by_name(tmp_path):
+    data = amsrecord.open(record(tmp_path, 4, input_names=["u", "v"]))
+    with pytest.raises(KeyError, match="unpack"):
+        data.select(where=lambda rows: rows["u"] > 1)
+    assert first_column(data.select(where=lambda rows: data.unpack(rows)["u"] > 1)) == [2, 3]

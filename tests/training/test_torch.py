@@ -95,3 +95,10 @@ def test_data_parallel_training(data, tmp_path):
         dist.destroy_process_group()
     """
     run(python(source, tmp_path, ranks=2))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_model_in_half_precision(tmp_path, dtype):
+    stats = amsrecord.open(record(tmp_path, 3)).stats()
+    model = torch.nn.Sequential(amsrecord.torch.Normalize(stats, "inputs"), torch.nn.Linear(2, 1))
+    assert model.to(dtype)(torch.ones(1, 2, dtype=dtype)).dtype == dtype
