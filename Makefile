@@ -27,7 +27,7 @@ bench: $(VENV)/has-test $(VENV)/has-bench
 OLDEST := .venv-oldest
 test-oldest:
 	$(PYTHON) -m venv $(OLDEST)
-	grep -oE '"[a-z0-9]+(\[array\])?>=[0-9.]+"' pyproject.toml | \
+	grep -oE '"[a-z0-9]+(\[array\])?>=[0-9.]+' pyproject.toml | \
 		sed -E 's/"//g; s/\[array\]//; s/>=/==/' | grep -v hatchling > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/python -m pip install --quiet -c $(OLDEST)/bounds.txt distributed hypothesis \
 		pytest pytest-timeout pytest-xdist -e ".[plot,pandas,arrow,xarray,dask,filters,mpich]"

@@ -27,6 +27,12 @@ def engine(request):
     return request.param
 
 
+@pytest.fixture(params=["direct", "hyperslab", "background"])
+def mode(request):
+    """Options for each way of committing."""
+    return {"background": True} if request.param == "background" else {"engine": request.param}
+
+
 @pytest.fixture
 def shared():
     if not SHARED.is_dir():

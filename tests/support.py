@@ -125,3 +125,11 @@ def example(name, *arguments, ranks=None):
     launcher = [BIN / "mpiexec", "-n", ranks] if ranks else []
     env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     return run([*launcher, sys.executable, ROOT / "examples" / name, *arguments], env=env).stdout
+
+
+def needing_a_copy(path):
+    """Give a recording a checksummed column, which only the hyperslab engine can change."""
+    with h5py.File(path, "r+") as file:
+        values = file.pop("output_0")[:]
+        file.create_dataset("output_0", data=values, maxshape=(None,), fletcher32=True)
+    return path

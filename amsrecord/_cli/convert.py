@@ -35,6 +35,12 @@ def _sampler(text: str | None, seed: int) -> Any:
 @click.option("--layout", type=click.Choice(list(LAYOUTS)), default="columns", show_default=True)
 @click.option("--compression", type=click.Choice(["gzip"]), help="None by default.")
 @click.option("--dtype", type=click.Choice(["float32", "float64"]), help="As stored by default.")
+@click.option(
+    "--keep-bits",
+    type=click.IntRange(1, 52),
+    metavar="N",
+    help="Round to N mantissa bits, to compress better.",
+)
 @click.option("--sample", metavar="KIND:F", help="Keep a share F of the rows: uniform or coverage.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For --sample.")
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
@@ -45,6 +51,7 @@ def convert(
     layout: Any,
     compression: Any,
     dtype: str | None,
+    keep_bits: int | None,
     sample: str | None,
     seed: int,
     overwrite: bool,
@@ -65,6 +72,7 @@ def convert(
             layout=layout,
             compression=compression,
             dtype=dtype,
+            keep_bits=keep_bits,
             sample=_sampler(sample, seed),
             overwrite=overwrite,
             progress=progress,

@@ -64,6 +64,8 @@ def _show_domain(domain: dict[str, Any]) -> None:
         lines.append(("steps", f"{domain['first_step']} to {domain['last_step']}"))
     if (surrogate := domain["surrogate_rows"]) is not None:
         lines.append(("surrogate", f"{count(surrogate, 'row')} ({surrogate / domain['rows']:.1%})"))
+    if domain["keep_bits"]:
+        lines.append(("rounded", f"to {domain['keep_bits']} mantissa bits"))
     if domain["grid"]:
         lines.append(("grid", " × ".join(map(str, domain["grid"]))))
     for name, field in domain["fields"].items():

@@ -21,8 +21,8 @@ from amsrecord.errors import DataError, tolerating
 _LONGEST_DOMAIN = 2**16
 
 
-def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> None:
-    """Write them and `attrs`, and mark the file as ours."""
+def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> str | None:
+    """Write them and `attrs`, and mark the file as ours. Returns its identity, if that is new."""
     if schema.domain_name is not None and names.DOMAIN not in root:
         codes = np.frombuffer(schema.domain_name.encode("ascii"), np.int8)
         root.create_dataset(names.DOMAIN, data=codes, track_times=False, track_order=False)
@@ -39,10 +39,13 @@ def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> 
     attributes.update({key: values.storable(text, key) for key, text in texts.items() if text})
     if schema.grid:
         attributes[names.GRID] = np.array(schema.grid, np.int64)
+    if schema.keep_bits:
+        attributes[names.KEEP_BITS] = np.int32(schema.keep_bits)
     if schema.thinned:
         attributes[names.THINNED] = np.int32(1)
     for key, value in attributes.items():
         root.attrs[key] = value
+    return None if version else attributes[names.FILE_ID].decode()
 
 
 def new_identity() -> np.bytes_:

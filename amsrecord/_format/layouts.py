@@ -24,6 +24,9 @@ class Pieces:
     def __len__(self) -> int:
         return len(self._segments[0])
 
+    def __getitem__(self, rows: slice) -> "Pieces":
+        return Pieces([segment[rows] for segment in self._segments])
+
     def __array__(self, *_: object, **__: object) -> Array:
         return np.concatenate(self._segments, 1)
 

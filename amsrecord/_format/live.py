@@ -129,11 +129,11 @@ def _anchor(survey: Survey, rows: int) -> int | None:
     sides = [schema.layout.datasets(side) for side in schema.sides]
     try:
         for header in map(survey.headers.get, (sides[0][0], sides[-1][-1])):
-            if header is None or not header.chunk_rows:
+            if header is None or header.gzip or not header.chunk_rows:
                 return None
             for start in {0, (rows - 1) // header.chunk_rows * header.chunk_rows}:
                 size = min(header.chunk_rows, rows - start) * header.row_bytes
-                address = chunktree.find_chunk(source, header, survey.fanout, start)
+                address = chunktree.find_chunk(source, header, survey.fanout, start).address
                 for offset in (0, max(0, size - _ANCHOR_BYTES)):
                     data = read_exactly(source, address + offset, min(size, _ANCHOR_BYTES))
                     checksum = zlib.crc32(data, checksum)

@@ -29,7 +29,7 @@ NAMES = {INPUTS: "input_names", OUTPUTS: "output_names"}
 UNITS = {INPUTS: "input_units", OUTPUTS: "output_units"}
 UNWRITTEN = "amsrecord_unwritten_"  # followed by a column's dataset
 SHAPES, GRID, RUN = "amsrecord_shapes", "amsrecord_grid", "amsrecord_run"
-THINNED = "amsrecord_thinned"
+THINNED, KEEP_BITS = "amsrecord_thinned", "amsrecord_keep_bits"
 MISSING = "amsrecord_missing_"  # followed by an extra
 _RESERVED = (VERSION, FILE_ID, RANK, *NAMES.values(), *UNITS.values())
 

@@ -10,6 +10,7 @@ from amsrecord._checks import Array
 from amsrecord._format import names
 from amsrecord._format.fields import STEP_FIELDS, Field, Shape
 from amsrecord._format.layouts import EMPTY, Layout
+from amsrecord._hdf5.structures import Gzip
 
 COMPRESSIONS = (None, "gzip")  # with any other filter, AMS's C++ writer loses rows
 _CHUNK_BYTES, _COMPRESSED_CHUNK_BYTES = 2**21, 2**19  # where a row has several values
@@ -23,8 +24,13 @@ class StoredArray(NamedTuple):
 
     field: Field
     chunk_rows: int = 0
-    compression: str | None = None  # of one that is yet to be made
+    gzip: Gzip | None = None
     address: int | None = None  # of the header, where the bytes can be read without HDF5
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row can be read by itself, at an address."""
+        return self.address is not None and self.gzip is None
 
 
 STEP_ARRAYS = {
@@ -43,6 +49,7 @@ class Schema:
     stepped: bool = False
     run: str | None = None
     thinned: bool = False  # steps lack some of their rows, so row j is no longer one cell
+    keep_bits: int | None = None  # the fewest mantissa bits that inputs and outputs were rounded to
 
     @property
     def sides(self) -> list[Field]:
@@ -70,16 +77,17 @@ class Schema:
     def arrays(self, chunk_rows: int | None, compression: str | None) -> dict[str, StoredArray]:
         """The datasets of a new file, in the order in which they must be linked."""
         # Long chunks write fast, but a file holds at least one of each column. And a compressed
-        # chunk is rewritten by every commit until it is full, and read whole.
+        # chunk is read whole.
         row_bytes = sum(side.row_bytes for side in self.sides) if self.layout.by_column else 0
         column_rows = 4096 if compression else 16384
         while column_rows > 1024 and column_rows * row_bytes > 2 * 2**20:
             column_rows //= 2
         arrays, size = {}, _COMPRESSED_CHUNK_BYTES if compression else _CHUNK_BYTES
+        gzip = Gzip() if compression else None
         for field in self.fields.values():
             for part in self.layout.parts(field):
                 rows = min(size // max(1, part.row_bytes), column_rows)
-                arrays[part.name] = StoredArray(part, chunk_rows or max(1, rows), compression)
+                arrays[part.name] = StoredArray(part, chunk_rows or max(1, rows), gzip)
         return {**arrays, **STEP_ARRAYS} if self.stepped else arrays
 
 
@@ -92,8 +100,9 @@ def create_array(file: h5py.File, array: StoredArray, fill: Any = None) -> h5py.
         array.field.dtype,
         maxshape=(None, *shape),
         chunks=(array.chunk_rows, *shape),
-        compression=array.compression,
-        shuffle=array.compression is not None,
+        compression=array.gzip and "gzip",
+        compression_opts=array.gzip and array.gzip.level,
+        shuffle=bool(array.gzip and array.gzip.shuffle),
         fillvalue=fill,
         track_times=False,
         track_order=False,

@@ -47,6 +47,7 @@ class Snapshot:
     torn: bool = False  # uneven, but only because a commit of ours was cut short
     ragged: bool = False  # uneven for another reason
     missing: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # rows, by extra
+    root: int = 0  # the address of the root group, which changes with new metadata
     # Only `take_snapshot` looks for the rest.
     unwritten: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # by dataset
     doubtful: Mapping[str, int] = dataclasses.field(default_factory=dict)  # leading zeros

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -48,9 +49,9 @@ class Survey:
         self._arrays: dict[str, StoredArray] = {}
         self._lengths: dict[str, int] = {}
         try:
-            self.fanout = read_superblock(self.source).fanout
+            *_, self.fanout, self._root = read_superblock(self.source)
         except Unsupported as obstacle:
-            self.fanout = 0
+            self.fanout = self._root = 0
             self.obstacles.append(obstacle.with_traceback(None))
         self.snapshot = self._snapshot(Stamp.of(raw), *self._layout(wanted))
 
@@ -78,10 +79,11 @@ class Survey:
         domain = self.labels.domain() if names.DOMAIN in self._members else None
         stepped, run = names.STEPS in self._arrays, self.labels.own(names.RUN, str)
         thinned = bool(self.labels.own(names.THINNED, int))
+        keep_bits = self.labels.own(names.KEEP_BITS, int)
         return Snapshot(
             self._path,
             stamp,
-            Schema(layout, self._fields(layout, found), domain, stepped, run, thinned),
+            Schema(layout, self._fields(layout, found), domain, stepped, run, thinned, keep_bits),
             self._arrays,
             rows,
             {name: length for name, length in self._lengths.items() if length != rows},
@@ -91,6 +93,7 @@ class Survey:
             torn or (not ragged and max(stored.values(), default=0) > rows),
             ragged,
             {name: self.labels.missing(name, length, rows) for name, length in stored.items()},
+            self._root,
         )
 
     def _own_members(self, path: str, parent: Mapping[str, int | None]) -> dict[str, int | None]:
@@ -165,19 +168,17 @@ class Survey:
             if address is None or not self.fanout:
                 raise Unsupported(f"{name!r} is a link")
             header = self.headers[name] = read_header(self.source, address)
-            shape, dtype, chunk_rows = header.shape, header.dtype, header.chunk_rows
+            shape, dtype = header.shape, header.dtype
+            storage: tuple[Any, ...] = header.chunk_rows, header.gzip, address
         except Unsupported as obstacle:
             self.obstacles.append(obstacle.with_traceback(None))
             dataset = access.lookup_dataset(self.file, name, self._path)
             dtype = values.plain_type(dataset.id.get_type(), f"{self._path}: {name!r}")
-            shape, chunk_rows, address = dataset.shape, 0, None
+            shape, storage = dataset.shape, ()
             if not shape:
                 raise DataError(f"{self._path}: {name!r} is a scalar, so it has no rows") from None
         field = Field(name, dtype, shape[1:])
-        self._arrays[name], self._lengths[name] = (
-            StoredArray(field, chunk_rows, None, address),
-            shape[0],
-        )
+        self._arrays[name], self._lengths[name] = StoredArray(field, *storage), shape[0]
         if name == names.WEIGHTS:
             self._require(name, dtype.kind == "f" and not field.shape)
         self._require(name, field == STEP_FIELDS.get(name, field))

@@ -89,7 +89,8 @@ def late_columns(survey: Survey) -> tuple[dict[str, int], dict[str, int]]:
     columns = [name for side in sides for name in side]
     marked = (name for name in columns if names.UNWRITTEN + name in survey.labels.keys)
     certain = {name: int(survey.labels.attribute(names.UNWRITTEN + name)) for name in marked}
-    if not all(name in headers and headers[name].chunk_rows for name in columns):
+    plain = {name for name, header in headers.items() if header.chunk_rows and not header.gzip}
+    if not plain.issuperset(columns):
         return certain, {}
     first, second = headers[sides[0][0]], headers[sides[-1][0]]
     late = {name: headers[name] for name in columns if headers[name].address > first.root}

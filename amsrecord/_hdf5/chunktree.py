@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,16 @@ def node_size(rank: int, fanout: int) -> int:
     return NODE_HEAD.size + (fanout + 1) * entry_type(rank).itemsize - 8
 
 
+class Chunk(NamedTuple):
+    size: int
+    mask: int  # of the filters that it skips
+    address: int
+
+    @classmethod
+    def all_of(cls, entries: Array) -> "list[Chunk]":
+        return list(map(cls._make, entries[["size", "mask", "child"]].tolist()))
+
+
 class Node(NamedTuple):
     address: int
     level: int
@@ -81,26 +91,32 @@ def read_levels(source: ByteSource, header: Header, fanout: int) -> list[list[No
     return levels
 
 
-def chunk_addresses(levels: list[list[Node]], header: Header, rows: int, limit: int) -> Array:
-    """Where chunk 0, 1, ... lie. They hold `rows` rows or more, and end before byte `limit`."""
+def chunk_entries(levels: list[list[Node]], header: Header, rows: int, limit: int) -> Array:
+    """Those of chunk 0, 1, ... They hold `rows` rows or more, and end before byte `limit`."""
     kind = entry_type(len(header.shape))
     leaves = levels[0] if levels else []
     entries = np.frombuffer(b"".join([leaf.entries.tobytes() for leaf in leaves]), kind)
-    size = header.chunk_rows * header.row_bytes
     starts = entries["row"]
     if (
-        (entries["size"] != size).any()
-        or entries["mask"].any()
+        _impossible(entries["size"], entries["mask"], header).any()
         or entries["rest"].any()
         or (starts % header.chunk_rows).any()
         or (starts[1:] <= starts[:-1]).any()
-        or (len(entries) and int(entries["child"].max()) + size > limit)
+        or (entries["child"] > limit).any()
+        or (entries["child"] + entries["size"] > limit).any()
     ):
         raise Damaged("a chunk tree lists impossible chunks")
     stored = len(entries) * header.chunk_rows
     if stored < rows or (stored and int(starts[-1]) + header.chunk_rows != stored):
         raise Holes("some of its chunks were never written")
-    return entries["child"].astype(np.int64)
+    return entries
+
+
+def _impossible(sizes: Any, masks: Any, header: Header) -> Any:
+    if header.gzip is None:
+        return (sizes != header.chunk_bytes) | (masks != 0)
+    # Deflate adds very little to what it cannot shrink.
+    return (masks > header.gzip.raw_mask) | (sizes > min(2 * header.chunk_bytes + 1024, 2**32 - 1))
 
 
 def check_keys(levels: list[list[Node]], header: Header) -> None:
@@ -141,8 +157,8 @@ def check_siblings(source: ByteSource, levels: list[list[Node]], rank: int, fano
                 raise Damaged("a chunk tree's sibling links are wrong")
 
 
-def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> int:
-    """The address of the chunk that starts at `row`, by one descent."""
+def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> Chunk:
+    """The chunk that starts at `row`, by one descent."""
     address, above = header.root, 256
     while address != UNDEFINED:
         node = read_node(source, address, len(header.shape), fanout)
@@ -155,8 +171,8 @@ def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> int
         if node.level == 0:
             if start != row:
                 break
-            if mask or size != header.chunk_rows * header.row_bytes:
+            if _impossible(size, mask, header):
                 raise Damaged("a chunk tree lists impossible chunks")
-            return int(address)
+            return Chunk(size, mask, address)
         above = node.level
     raise Holes("some of its chunks were never written")

@@ -19,6 +19,8 @@ U64 = struct.Struct("<Q")
 _PREFIX = struct.Struct("<BxHII4x")  # version, messages, hard links, size of the first block
 _MESSAGE = struct.Struct("<HHB3x")  # type, size, flags
 _DATASPACE, _DATATYPE, _LAYOUT, _FILTERS, _CONTINUATION = 1, 3, 8, 11, 16
+_PARSED = {_DATASPACE, _DATATYPE, _LAYOUT, _FILTERS}
+_DEFLATE, _SHUFFLE = 1, 2
 _NO_BEARING = {0, 4, 5, 12, 13, 14, 18, 21}  # padding, fill value, attributes, comment, times
 _SHARED = 0x02
 _LARGEST_BLOCK = 2**20
@@ -48,6 +50,7 @@ class Superblock(NamedTuple):
     eof: int
     eof_at: int  # followed by the driver block's address and the root group's entry
     fanout: int  # entries in a node of a chunk tree
+    root: int  # the address of the root group's header
 
 
 def read_superblock(source: ByteSource) -> Superblock:
@@ -60,17 +63,29 @@ def read_superblock(source: ByteSource) -> Superblock:
     if data[13:15] != b"\x08\x08":
         raise Unsupported("its addresses are not 8 bytes long")
     start = 28 if version else 24
-    base, extension, eof, driver = struct.unpack_from("<4Q", data, start)
+    base, extension, eof, driver, _, root = struct.unpack_from("<6Q", data, start)
     if base != 0 or extension != UNDEFINED or driver != UNDEFINED:
         raise Unsupported("it has a base address, a superblock extension or a driver block")
     half = struct.unpack_from("<H", data, 24)[0] if version else 32
     if not 0 < half < 2**15:
         raise Damaged(f"its chunk trees have {2 * half} entries a node")
-    return Superblock(eof, start + 16, 2 * half)
+    return Superblock(eof, start + 16, 2 * half, root)
+
+
+class Gzip(NamedTuple):
+    """HDF5's deflate filter, with or without its shuffle filter before it."""
+
+    shuffle: bool = True
+    level: int = 4  # for other writers: ours has only one
+
+    @property
+    def raw_mask(self) -> int:
+        """Of a chunk that skips every filter."""
+        return 3 if self.shuffle else 1
 
 
 class Header(NamedTuple):
-    """An unfiltered little-endian dataset, contiguous or in chunks of whole rows."""
+    """A little-endian dataset, contiguous or in chunks of whole rows."""
 
     address: int
     end: int  # of the first block
@@ -82,6 +97,15 @@ class Header(NamedTuple):
     root: int  # of the chunk tree, or the address of contiguous data
     extent_at: int
     root_at: int
+    gzip: Gzip | None
+
+    def moved_by(self, distance: int) -> "Header":
+        places = ("address", "end", "extent_at", "root_at")
+        return self._replace(**{place: getattr(self, place) + distance for place in places})
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self.chunk_rows * self.row_bytes
 
     @property
     def row_bytes(self) -> int:
@@ -119,11 +143,10 @@ def read_header(source: ByteSource, address: int) -> Header:
         count -= 1
         if kind in _NO_BEARING or kind == _CONTINUATION:
             continue
-        if kind == _FILTERS:
-            raise Unsupported("a dataset is compressed or filtered")
-        if kind not in (_DATASPACE, _DATATYPE, _LAYOUT) or flags & _SHARED or kind in found:
+        if kind not in _PARSED or flags & _SHARED or kind in found:
             raise Unsupported(f"a dataset has a header message of type {kind}")
         found[kind] = (at, body)
+    filters = found.pop(_FILTERS, None)
     if len(found) != 3 or count:
         raise Unsupported("an object header is not that of a plain dataset")
     dtype = _DATATYPES.get(found[_DATATYPE][1])
@@ -132,10 +155,12 @@ def read_header(source: ByteSource, address: int) -> Header:
     try:
         shape, unlimited, extent_at = _dataspace(*found[_DATASPACE])
         chunk_rows, root, root_at = _layout(*found[_LAYOUT], shape, dtype)
+        gzip = _gzip(filters[1], dtype, chunk_rows) if filters else None
     except struct.error:
         raise Damaged("a header message is cut short") from None
+    end = start + size
     return Header(
-        address, start + size, links, dtype, shape, unlimited, chunk_rows, root, extent_at, root_at
+        address, end, links, dtype, shape, unlimited, chunk_rows, root, extent_at, root_at, gzip
     )
 
 
@@ -184,3 +209,18 @@ def _layout(at: int, body: bytes, shape: tuple[int, ...], dtype: DType) -> tuple
     if tuple(chunk[1:-1]) != shape[1:]:
         raise Unsupported("a dataset's chunks do not hold whole rows")
     return chunk[0], root, at + 3
+
+
+def _gzip(body: bytes, dtype: DType, chunk_rows: int) -> Gzip:
+    version, count = struct.unpack_from("<2B", body)
+    at, filters = 8, []
+    for _ in range(count if version == 1 else 0):
+        code, name_bytes, _, values = struct.unpack_from("<4H", body, at)
+        at += 8 + name_bytes
+        filters.append((code, *struct.unpack_from(f"<{values}I", body, at)))
+        at += 4 * (values + values % 2)
+    *before, (code, *levels) = filters or [(0,)]
+    known = code == _DEFLATE and len(levels) == 1 and levels[0] <= 9
+    if not (known and chunk_rows and before in ([], [(_SHUFFLE, dtype.itemsize)])):
+        raise Unsupported("a dataset has filters other than shuffle and deflate")
+    return Gzip(bool(before), levels[0])

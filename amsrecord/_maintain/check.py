@@ -1,5 +1,6 @@
 """Is a recording sound, and is it fit to train on?"""
 
+import dataclasses
 import shlex
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -7,7 +8,10 @@ from typing import Literal
 
 from amsrecord._checks import listing
 from amsrecord._format import unwritten
+from amsrecord._format.fields import STEP_FIELDS
+from amsrecord._format.ranges import Ranges, merge
 from amsrecord._format.snapshot import Snapshot
+from amsrecord._io.rawfile import RawFile
 from amsrecord._maintain.info import kind_of
 from amsrecord._maintain.inventory import inventory
 from amsrecord._maintain.report import Finding, Report, spans
@@ -17,8 +21,10 @@ from amsrecord._read.catalog import common_schema
 from amsrecord._read.reader import step_range
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
-from amsrecord.errors import DataError, Error, is_damage
+from amsrecord._store.salvage import salvaging
+from amsrecord.errors import DataError, Error, is_damage, tolerating
 
+_MOST_PLACES = 10
 _REPAIR = "Run `amsrecord repair`, which keeps what it cuts in a side file."
 _SALVAGE = "If it is damaged, restore it, or see what `amsrecord repair` can save."
 
@@ -46,7 +52,7 @@ def check(source: Source, *, progress: Progress | None = None) -> Report:
                     last_steps[path] = steps[1]
                 domains.setdefault(domain, []).append(found)
         except Error as error:
-            findings.append(unreadable_finding(path, error, _SALVAGE * is_damage(error)))
+            findings.append(_failure_finding(path, error, opened=not isinstance(found, Error)))
     if len(named := [domain for domain in domains if domain is not None]) > 1:
         message = f"the files are of {len(named)} domains: {listing(named)}"
         advice = "Open one at a time, with domain_name= or --domain."
@@ -63,6 +69,26 @@ def check(source: Source, *, progress: Progress | None = None) -> Report:
 
 def _about(domain: str | None) -> str:
     return "the data" if domain is None else f"domain {domain!r}"
+
+
+def _failure_finding(path: Path, error: Error, *, opened: bool) -> Finding:
+    """Reading stops at the first damaged chunk, so this looks for all of them."""
+    finding = unreadable_finding(path, error, _SALVAGE * is_damage(error))
+    lost: dict[str, Ranges] = {}
+    if opened and is_damage(error):
+        # It only reads, and the first error stands in any case.
+        with tolerating(Error), RawFile(path) as raw, salvaging(raw) as (_, found):
+            lost = {name: ranges for name, ranges in found.items() if name not in STEP_FIELDS}
+    if not lost:
+        return finding
+    places = [f"rows {a} to {b - 1} of {name!r}" for name in lost for a, b in lost[name]]
+    more = f", and {len(places) - _MOST_PLACES:,} more ranges" * (len(places) > _MOST_PLACES)
+    return dataclasses.replace(
+        finding,
+        message=f"{path} is damaged, and these cannot be read: "
+        f"{', '.join(places[:_MOST_PLACES])}{more}",
+        rows=sum(b - a for a, b in merge(pair for ranges in lost.values() for pair in ranges)),
+    )
 
 
 def unreadable_finding(path: Path, error: Error, advice: str) -> Finding:

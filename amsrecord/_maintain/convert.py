@@ -17,6 +17,7 @@ from amsrecord._format import names
 from amsrecord._format.fields import WEIGHT
 from amsrecord._format.layouts import AMS_LAYOUTS, CAFFE, Layout
 from amsrecord._format.ranges import holds
+from amsrecord._format.rounding import check_keep_bits, round_in_place
 from amsrecord._format.schema import COMPRESSIONS
 from amsrecord._io.drafts import clear_drafts, lock_if_present, make_directory
 from amsrecord._maintain.targets import Blocks, Target, write_hdf5, write_parquet
@@ -50,6 +51,7 @@ def convert(
     sample: Sampler | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
+    keep_bits: int | None = None,
 ) -> int:
     """Stream `data` into one new file, which appears whole or not at all. Returns its rows."""
     table = with_weights(data).as_type(
@@ -57,6 +59,7 @@ def convert(
     )
     _checks.choice("layout", layout, LAYOUTS)
     _checks.choice("compression", compression, COMPRESSIONS)
+    keep_bits = check_keep_bits(keep_bits)
     target, chosen = _checks.path("path", path), LAYOUTS[layout]
     exists = _check_target(target, data, chosen, _checks.flag("overwrite", overwrite))
     if chosen and not chosen.by_column:
@@ -78,7 +81,9 @@ def convert(
         fields[names.WEIGHT] = WEIGHT
     about = describe(data)
     thinned = bool(chosen) and any(map(has_partial_steps, table.views))
-    about = about._replace(schema=dataclasses.replace(about.schema, fields=fields, thinned=thinned))
+    fewest = min(filter(None, (keep_bits, about.schema.keep_bits)), default=None)
+    schema = dataclasses.replace(about.schema, fields=fields, thinned=thinned, keep_bits=fewest)
+    about = about._replace(schema=schema)
     nothing = DataError(f"there are no rows to write to {target}: select more")
     rows = 0
 
@@ -90,6 +95,9 @@ def convert(
             if sampling:
                 kept, batch = _thinned(batch, sampling, gridded=bool(about.schema.grid))
                 places, steps = places[kept], steps[kept]
+            for name, field in fields.items():
+                if keep_bits and field.takes_dtype and name != names.WEIGHT:
+                    round_in_place(batch[name], keep_bits)
             gaps = {extra.name: view.snapshot.lacking(extra.name) for extra in about.schema.extras}
             spans = places[:, None] + view.stride * np.arange(math.prod(about.axes))
             lacking = {

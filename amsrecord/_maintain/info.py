@@ -103,6 +103,7 @@ def _describe(
         "quantities": {q.name: list(q.shape) for side in schema.sides for q in side.quantities},
         "grid": list(schema.grid) or None,
         "extras": [extra.name for extra in schema.extras],
+        "keep_bits": schema.keep_bits,
         "runs": {name: _describe_run(runs[name]) for name in runs},
     }
 

@@ -63,7 +63,7 @@ def repair(source: Source, *, apply: bool = False, progress: Progress | None = N
 
 def _is_suspect(found: Snapshot) -> bool:
     """Damage to a compressed chunk shows only when it is read."""
-    filtered = found.schema.layout.is_ams and not all(a.address for a in found.arrays.values())
+    filtered = found.schema.layout.is_ams and not all(a.is_plain for a in found.arrays.values())
     return bool(found.ragged or found.torn or found.unwritten or filtered)
 
 

@@ -51,6 +51,9 @@ def write_parquet(target: Target, blocks: Blocks) -> None:
     if target.attrs:
         attrs = json.dumps(as_json(target.attrs))
         schema = schema.with_metadata({**(schema.metadata or {}), "attrs": attrs})
+    if about.schema.keep_bits:
+        bits = str(about.schema.keep_bits)
+        schema = schema.with_metadata({**(schema.metadata or {}), "keep_bits": bits})
     with (
         drafting(target.path, replace=target.replace) as draft,
         reporting("write", target.path),

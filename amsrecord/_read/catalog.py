@@ -73,7 +73,8 @@ def load_catalog(request: Request) -> Catalog:
     files, budget, folders = [], _CHUNK_MAP_BYTES, request.sources.folder_names(paths)
     for file in (file for file in found if file.rows):
         for array in file.arrays.values():
-            budget -= 800 + 8 * (file.rows // array.chunk_rows if array.chunk_rows else 0)
+            chunks = file.rows // array.chunk_rows if array.chunk_rows else 0
+            budget -= 800 + (24 if array.gzip else 8) * chunks
         run = file.schema.run or folders[file.path.parent]
         files.append(CachedFile(file, run, budget > 0, reported_holes=bool(file.unwritten)))
     schema = common_schema(found, request.fields)
@@ -157,7 +158,12 @@ def common_schema(found: Sequence[Snapshot], wanted: Sequence[str] | None = None
     fields = {name: own.get(name) or _common_field(files, name) for name in chosen}
     runs = {file.schema.run for file in files}
     stepped = any(file.has_steps for file in files)
-    return Schema(layout, fields, domain, stepped, runs.pop() if len(runs) == 1 else None)
+    run = runs.pop() if len(runs) == 1 else None
+    return Schema(layout, fields, domain, stepped, run, keep_bits=fewest_bits(files))
+
+
+def fewest_bits(files: Iterable[Snapshot]) -> int | None:
+    return min(filter(None, (file.schema.keep_bits for file in files)), default=None)
 
 
 def _common_field(files: list[Snapshot], name: str) -> Field:

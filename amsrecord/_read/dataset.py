@@ -16,7 +16,7 @@ from amsrecord._format.fields import WEIGHT
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read import export, filters
 from amsrecord._read.attributes import run_attributes
-from amsrecord._read.catalog import Request
+from amsrecord._read.catalog import Request, fewest_bits
 from amsrecord._read.columns import is_column, pick_columns, unpack
 from amsrecord._read.filters import Filter
 from amsrecord._read.selection import Columns, Rows, Selection, Windows
@@ -370,7 +370,12 @@ def describe(data: Dataset) -> export.Description:
     files = [view.snapshot for view in data._table.views]
     stepped = any(file.has_steps for file in files)
     ranks, runs = frozenset(f.rank for f in files), frozenset(f.schema.run for f in files)
-    schema = dataclasses.replace(data._catalog.schema, fields=data._table.fields, stepped=stepped)
+    schema = dataclasses.replace(
+        data._catalog.schema,
+        fields=data._table.fields,
+        stepped=stepped,
+        keep_bits=fewest_bits(files),
+    )
     return export.Description(schema, ranks, runs, data._table.axes)
 
 

@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import h5py
@@ -20,10 +21,12 @@ from amsrecord._hdf5.chunktree import Holes
 from amsrecord._hdf5.readable import readable
 from amsrecord._io.rawfile import RawFile
 from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.compressed import CompressedRows
 from amsrecord._read.stored import LibraryArray, RawArray, Rows
 from amsrecord.errors import DataError, FileError, tolerating, warn
 
 T = TypeVar("T")
+_Direct = RawArray | CompressedRows
 
 _WINDOW_BYTES = 2**19  # columns are interleaved this much at a time, within the cache
 _FEW_ENTRIES = 1024
@@ -48,17 +51,21 @@ class FileReader:
             self.holed.add(name)
             return self._through_library(name).read(self._raw, rows)
 
-    def _array(self, name: str) -> RawArray | LibraryArray:
+    def _array(self, name: str) -> _Direct | LibraryArray:
         cached = self._cached
-        array: RawArray | LibraryArray | None = cached.arrays.get(name) or self.opened.get(name)
+        array: _Direct | LibraryArray | None = cached.arrays.get(name) or self.opened.get(name)
         if array is not None:
             return array
-        field, _, _, address = self.snapshot.arrays[name]
+        field, _, gzip, address = self.snapshot.arrays[name]
         if address is not None and all(field.shape):
             is_index = name == names.STEPS
             rows = min(self.snapshot.length(name), 2**63 if is_index else self.snapshot.rows)
             try:
-                array = RawArray(self._raw, address, rows, map_chunks=cached.map_chunks)
+                raw, mapped = self._raw, cached.map_chunks
+                if gzip:
+                    array = CompressedRows(raw, self.snapshot, name, rows, map_chunks=mapped)
+                else:
+                    array = RawArray(raw, address, rows, map_chunks=mapped)
             except Holes:
                 self.holed.add(name)
             else:
@@ -134,11 +141,13 @@ class FileReader:
             datasets = tuple(datasets[column] for column in picks)
         row_bytes = max(1, out[:1].nbytes if by_column else field.row_bytes)
         window = max(_WINDOW_BYTES // row_bytes, 1024 if by_column else 1)
-        if self.snapshot.arrays[datasets[0]].address is None:  # a chunk is decompressed whole
-            chunk_rows = self._through_library(datasets[0]).chunk_rows
-            window = chunk_rows * max(1, (8 * window if window > 1 else 1) // chunk_rows)
-        for start in range(0, len(rows), window):
-            some, target = rows[start : start + window], out[start : start + window]
+        edges = [*range(0, len(rows), window), len(rows)]
+        if not (stored := self.snapshot.arrays[datasets[0]]).is_plain:
+            chunk_rows = stored.chunk_rows or self._through_library(datasets[0]).chunk_rows
+            window *= 1 if stored.gzip or window == 1 else 8  # each call of h5py's is slow
+            edges = _between_chunks(rows, window, chunk_rows)
+        for start, stop in pairwise(edges):
+            some, target = rows[start:stop], out[start:stop]
             for index, found in enumerate(self._read_each(datasets, some)):
                 if picks is not None and not by_column:
                     found = found.reshape(len(found), *field.shape)[:, picks]
@@ -171,7 +180,7 @@ class FileReader:
         cache = self._cached.arrays
         if datasets not in cache:
             arrays = [cache.get(name) for name in datasets]
-            if arrays[0] is not None and all(map(arrays[0].is_like, arrays)):
+            if isinstance(arrays[0], RawArray) and all(map(arrays[0].is_like, arrays)):
                 cache[datasets] = arrays
         return cache.get(datasets)
 
@@ -215,6 +224,15 @@ class FileReader:
         return steps.steps_of(self.entries(int(rows[0]), int(rows[-1]) + 1), as_array(rows))
 
 
+def _between_chunks(rows: Rows, window: int, chunk_rows: int) -> list[int]:
+    """Places that cut `rows` into windows, but no chunk in two: each is unpacked whole."""
+    edges = [0]
+    while edges[-1] + window < len(rows):
+        end = (int(rows[edges[-1] + window - 1]) // chunk_rows + 1) * chunk_rows
+        edges.append(bisect.bisect_left(rows, end, edges[-1]))
+    return edges if edges[-1] == len(rows) else [*edges, len(rows)]
+
+
 def as_array(rows: Rows) -> Array:
     return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
 
@@ -223,7 +241,7 @@ def visit(file: CachedFile, action: Callable[[FileReader], T]) -> T:
     """Run `action`, more than once if a commit gets in its way.
 
     Bytes at known addresses never change under a commit. But the hyperslab engine rewrites
-    compressed chunks and index nodes, so what h5py read from a changing file must be confirmed.
+    filtered chunks and index nodes, so what h5py read from a changing file must be confirmed.
     """
 
     def look(raw: RawFile) -> tuple[tuple[T, set[str]], object]:

@@ -43,7 +43,8 @@ class RawArray:
             self._chunks = np.array([min(header.root, 2**62)])
         elif map_chunks:
             levels = chunktree.read_levels(raw, header, self._fanout)
-            self._chunks = chunktree.chunk_addresses(levels, header, rows, raw.size())
+            entries = chunktree.chunk_entries(levels, header, rows, raw.size())
+            self._chunks = entries["child"].astype(np.int64)
 
     def read(self, raw: RawFile, rows: Rows) -> Array:
         if isinstance(rows, range):
@@ -51,13 +52,14 @@ class RawArray:
         first, last = int(rows[0]), int(rows[-1])
         if (last - first) * self._row_bytes > _WORTH_A_CALL * len(rows):
             return self._scattered(raw, rows)
-        spans = _spans(rows, self._row_bytes, 1)
+        spans = spans_around(rows, self._row_bytes, 1)
         return np.concatenate([self._span(raw, a, b).take(picks, 0) for a, b, picks in spans])
 
     def _chunk(self, raw: RawFile, index: int) -> int:
         if self._chunks is not None:
             return self._chunks.item(index)  # type: ignore[no-any-return]
-        return chunktree.find_chunk(raw, self._header, self._fanout, index * self._chunk_rows)
+        row = index * self._chunk_rows
+        return chunktree.find_chunk(raw, self._header, self._fanout, row).address
 
     def _span(self, raw: RawFile, start: int, stop: int) -> Array:
         return self.spans_of(raw, [self], [range(start, stop)]).reshape(self._shape)
@@ -119,7 +121,7 @@ class LibraryArray:
     def read(self, raw: RawFile, rows: Rows) -> Array:
         if isinstance(rows, range):
             return self._span(rows.start, rows.stop)
-        spans = _spans(rows, self._row_bytes, self.chunk_rows)
+        spans = spans_around(rows, self._row_bytes, self.chunk_rows)
         return np.concatenate([self._span(a, b)[picks] for a, b, picks in spans])
 
     def _span(self, start: int, stop: int) -> Array:
@@ -131,7 +133,7 @@ class LibraryArray:
         return found
 
 
-def _spans(rows: Array, row_bytes: int, chunk_rows: int) -> Iterator[tuple[int, int, Array]]:
+def spans_around(rows: Array, row_bytes: int, chunk_rows: int) -> Iterator[tuple[int, int, Array]]:
     """Sorted rows as short ranges that share no chunk, each with the rows to pick from it."""
     width = max(1, _SPAN_BYTES // (row_bytes * chunk_rows)) * chunk_rows
     far = np.diff(rows // chunk_rows) > max(1, 16 * _WORTH_A_CALL // (row_bytes * chunk_rows))

@@ -58,7 +58,7 @@ class Table:
         size = self.row_bytes // (1 if in_one else math.prod(self.axes))
         arrays = (array for view in self.views for array in view.snapshot.arrays.values())
         return size >= _HUGE_ROW_BYTES or (
-            size >= _LARGE_ROW_BYTES and all(a.address for a in arrays)
+            size >= _LARGE_ROW_BYTES and all(a.is_plain for a in arrays)
         )
 
     def as_type(self, dtype: DType | None) -> "Table":

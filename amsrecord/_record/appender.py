@@ -1,5 +1,6 @@
 """When rows are buffered and when they are committed."""
 
+import bisect
 import contextlib
 import math
 import time
@@ -11,15 +12,17 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._checks import Array
 from amsrecord._format import names
-from amsrecord._record.buffer import Buffer, Outcome
+from amsrecord._format.rounding import round_in_place, rounded
+from amsrecord._record.buffer import Buffer, Outcome, commit_rows, worth_copying
 from amsrecord._record.checking import Checked, check_append, take
 from amsrecord._record.expected import Expected, resume
 from amsrecord._record.options import Options
 from amsrecord._record.sampling.samplers import Sampling
+from amsrecord._store.engine import Additions
 from amsrecord._store.rankfile import Commit, RankFile
 from amsrecord.errors import ArgumentError, DataError, warn
 
-_WATCH_SECONDS = 1.0  # between two looks at whether the file is still there
+WATCH_SECONDS = 1.0  # between two looks at whether the file is still there
 
 
 class Appender:
@@ -38,7 +41,7 @@ class Appender:
         self._sampling: Sampling | None = None
         self._unsettled = False
         now = time.monotonic()
-        self._commit_due, self._watch_due = now + options.flush_interval, now + _WATCH_SECONDS
+        self._commit_due, self._watch_due = now + options.flush_interval, now + WATCH_SECONDS
         self._due = min(self._commit_due, self._watch_due)
         self._stepped: bool | None = None
         # (first row, step) of each stretch of rows, back to the last stored one. A stretch that
@@ -58,7 +61,7 @@ class Appender:
         if self.closed:
             raise ArgumentError(f"the Recorder of {self.file.path} {self.closed}: open a new one")
         if self._unsettled:
-            self.settle()
+            self._catch_up()
         stretches, start, buffer = self._stretches, self.rows, self._buffer
         if stretches and stretches[-1][0] >= start:
             stretches.pop()
@@ -70,7 +73,7 @@ class Appender:
 
         count: Outcome = 0
         if buffer and where is None:
-            count = buffer.try_put(start - self._stored, inputs, outputs, predicate, extras)
+            count = buffer.try_put(start, inputs, outputs, predicate, extras)
         if type(count) is not int or not count or self._sampling:
             count = self._put(*self._checked(count, arguments), step)
             if not count:
@@ -78,7 +81,7 @@ class Appender:
         if step is not None and not (stretches and stretches[-1][1] == step):
             stretches.append((start, step))
         if (now := time.monotonic()) >= self._due and self._tick(now):
-            self._commit_buffer(start + count)
+            self._commit_now(start + count)
         else:
             self.rows = start + count
 
@@ -87,8 +90,7 @@ class Appender:
         if isinstance(fast, tuple):
             return *fast, self._expected
         if fast and self._buffer:  # it is in the buffer, but has yet to be sampled
-            at = self.rows - self._stored
-            return fast, self._buffer.rows(at, at + fast), self._expected
+            return fast, self._buffer.rows(self.rows, self.rows + fast), self._expected
         inputs, outputs, predicate, _, where, extras = arguments
         return check_append(inputs, outputs, predicate, where, extras, self._expected)
 
@@ -106,23 +108,33 @@ class Appender:
         if not count:
             self._idle(step)
             return 0
-        buffer = self._buffer or self._start(expected, stepped=step is not None)
-        if count > buffer.largest or self.rows + count - self._stored > buffer.capacity:
-            self.flush()
-        if count <= buffer.largest:
-            buffer.put(self.rows - self._stored, self.rows - self._stored + count, values)
+        if self._buffer is None:
+            self._start(expected, stepped=step is not None)
+        if buffer := self._room_for(count):
+            buffer.put(self.rows, self.rows + count, values)
             return count
         self._tick(time.monotonic())
         if step is not None:
             self._stretches.append((self.rows, step))
         if names.WEIGHT in self.file.snapshot.schema.fields:
             values.setdefault(names.WEIGHT, np.ones(count))
+        if bits := self._options.keep_bits:
+            for side in values.keys() & names.SIDES:
+                values[side] = [rounded(segment, bits) for segment in values[side]]
         self._commit(count, values)
         return 0
 
+    def _room_for(self, count: int) -> Buffer | None:
+        """None if the rows are better committed from where they are."""
+        buffer = self._buffer
+        assert buffer is not None
+        if count > buffer.largest or self.rows + count - buffer.first > buffer.capacity:
+            self.flush()
+        return buffer if count <= buffer.largest else None
+
     def _idle(self, step: int | None) -> None:
         if self._tick(time.monotonic()):
-            self.flush()
+            self._commit_now(self.rows)
         self._stepped = step is not None
         if step is not None:
             self._idle_step = step
@@ -130,7 +142,7 @@ class Appender:
     def _tick(self, now: float) -> bool:
         """Whether a commit is due."""
         if now >= self._watch_due:
-            self._watch_due = now + _WATCH_SECONDS
+            self._watch_due = now + WATCH_SECONDS
             self.warn_if_gone()
         self._due = min(self._commit_due, self._watch_due)
         return now >= self._commit_due
@@ -162,53 +174,63 @@ class Appender:
             )
         return number
 
-    def _start(self, expected: Expected, *, stepped: bool) -> Buffer:
-        """Make the file fit for the first rows of this run."""
+    def _start(self, expected: Expected, *, stepped: bool) -> None:
+        """Make the file and a buffer fit for the first rows of this run."""
         file, options = self.file, self._options
         file.recover()  # a failed start may have made the file
         merged = resume(expected, options.domain_name, options.run, file.snapshot)
-        file.extend(options.additions(merged, file, stepped=stepped))
-        self._expected, self._stepped = expected, stepped
-        quick, sampled = file.direct and not file.raw.durable, bool(options.sample)
-        self._buffer = Buffer(file.snapshot.schema, quick_commits=quick, sampled=sampled)
-        return self._buffer
+        buffer = self._prepare(options.additions(merged, file, stepped=stepped))
+        buffer.first, self._expected, self._stepped = self.rows, expected, stepped
+        self._buffer = buffer
+
+    def _prepare(self, additions: Additions) -> Buffer:
+        file, schema = self.file, additions.schema
+        file.extend(additions)
+        largest = worth_copying(schema, quick_commits=file.direct and not file.raw.durable)
+        return Buffer(schema, commit_rows(schema), largest, sampled=bool(self._options.sample))
 
     def flush(self) -> None:
         self.settle()
-        if self.rows > self._stored:
-            self._commit_buffer(self.rows)
+        self._commit_now(self.rows)
+
+    def _commit_now(self, end: int) -> None:
+        """Commit the buffer up to `end`. Rows past `rows` are kept only if that lands."""
+        if self._buffer and end > self._stored:
+            self._commit_from(self._buffer, end)
         self.file.recover()  # rows can be in the file, and still lack their sync
 
-    def _commit_buffer(self, end: int) -> None:
-        assert self._buffer is not None
-        self._commit(end - self._stored, self._buffer.rows(0, end - self._stored))
+    def _commit_from(self, buffer: Buffer, end: int) -> None:
+        values = buffer.rows(self._stored, end)
+        if bits := self._options.keep_bits:
+            for side in values.keys() & names.SIDES:
+                round_in_place(values[side], bits)
+        self._commit(end - self._stored, values)
 
     def _commit(self, count: int, values: Checked) -> None:
         """Commit the rows that follow the stored ones."""
-        end, stretches = self._stored + count, self._stretches
-        commit = Commit(count, values, self._entries(end) if stretches else None)
+        first, end = self._stored, self._stored + count
+        stretches = self._stretches[: bisect.bisect_left(self._stretches, (end,))]
+        self._store(Commit(count, values, _entries(stretches, first, end) if stretches else None))
+        del self._stretches[: max(0, len(stretches) - 1)]
+        self._commit_due = time.monotonic() + self._options.flush_interval
+
+    def _store(self, commit: Commit) -> None:
         self._unsettled = True
         self.file.commit(commit)
         self.settle()
-        del stretches[: -2 if stretches and stretches[-1][0] >= end else -1]
-        self._commit_due = time.monotonic() + self._options.flush_interval
-
-    def _entries(self, end: int) -> Array:
-        stretches, first = self._stretches, self._stored
-        stops = [start for start, _ in stretches[1:]] + [end]
-        entries = [
-            (step, max(start, first), min(stop, end))
-            for (start, step), stop in zip(stretches, stops)
-            if stop > first and start < end
-        ]
-        return np.array(entries, np.int64)
 
     def settle(self) -> None:
         if self._unsettled:
             self.file.count()
             self._stored = self.file.rows
             self.rows = max(self.rows, self._stored)
+            if self._buffer and self.rows == self._stored:
+                self._buffer.first = self.rows
             self._unsettled = False
+
+    def _catch_up(self) -> None:
+        """Before an append, deal with a commit that failed."""
+        self.settle()
 
     def flush_and_watch(self) -> None:
         if not self.closed:
@@ -242,3 +264,14 @@ class Appender:
             yield
         finally:
             self.file.close()
+
+
+def _entries(stretches: list[tuple[int, int]], first: int, end: int) -> Array:
+    """Of the step index, for the rows from `first` to `end`."""
+    stops = [start for start, _ in stretches[1:]] + [end]
+    entries = [
+        (step, max(start, first), stop)
+        for (start, step), stop in zip(stretches, stops)
+        if stop > first
+    ]
+    return np.array(entries, np.int64)

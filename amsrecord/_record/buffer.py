@@ -24,22 +24,40 @@ _SEQUENCES = (list, tuple)
 _NUMBERS = {np.dtype(np.float64): (float, np.float64), np.dtype(np.int64): (int, np.int64)}
 
 
+def row_bytes(schema: Schema) -> int:
+    return sum(field.row_bytes for field in schema.fields.values())
+
+
+def commit_rows(schema: Schema) -> int:
+    """How many rows make a commit worth its system calls."""
+    size = sum(field.row_bytes for field in (*schema.sides, *schema.extras))
+    wide = min(_FEWEST_ROWS, _MOST_BYTES // size) if schema.layout.by_column else 0
+    return min(max(_BYTES // size, wide), _MOST_ROWS)
+
+
+def worth_copying(schema: Schema, *, quick_commits: bool) -> int:
+    """The most rows of an append. `quick_commits` take only a few system calls for each dataset."""
+    rows = commit_rows(schema) // 2
+    if quick_commits and not schema.layout.by_column:
+        return min(rows, _CHEAP_COPY_BYTES // row_bytes(schema))
+    return rows
+
+
 class Buffer:
     """Rows, laid out as the file wants them. How much of it is in use is the caller's to know.
 
-    `quick_commits` says that a commit takes only a few system calls for each dataset.
+    It takes appends of up to `largest` rows, and the fast check fills it up to `limit`.
     """
 
-    def __init__(self, schema: Schema, *, quick_commits: bool, sampled: bool):
+    first = 0  # the row of the file that goes into its first place
+    previous: "Buffer | None" = None  # in the background, the one with the rows before that
+
+    def __init__(self, schema: Schema, capacity: int, largest: int, *, sampled: bool):
         by_column = schema.layout.by_column
-        row_bytes = sum(field.row_bytes for field in (*schema.sides, *schema.extras))
-        wide = min(_FEWEST_ROWS, _MOST_BYTES // row_bytes) if by_column else 0
-        self.capacity = min(max(_BYTES // row_bytes, wide), _MOST_ROWS)
-        self.largest = self.capacity // 2  # a larger append is not worth copying
-        if quick_commits and not by_column:
-            self.largest = min(self.largest, _CHEAP_COPY_BYTES // row_bytes)
+        self.capacity = self.limit = capacity
+        self.largest = largest
         # Sampling comes after the fast check's copy, so that pays only for a few rows.
-        self._most = min(self.largest, _FEW_ROWS) if sampled else self.largest
+        self._most = min(largest, _FEW_ROWS) if sampled else largest
         self._arrays: dict[str, Array] = {}  # rows first
         for name, field in schema.fields.items():
             if by_column and name in names.SIDES:  # padded, to keep out of each other's cache sets
@@ -70,14 +88,13 @@ class Buffer:
             self._types = [np.ndarray] * len(targets)
             self._pick_inputs, self._pick_outputs = (_picker(views) for _, views in self._sides)
 
-    def try_put(
-        self, start: int, inputs: Any, outputs: Any, predicate: Any, extras: Any
-    ) -> Outcome:
+    def try_put(self, row: int, inputs: Any, outputs: Any, predicate: Any, extras: Any) -> Outcome:
         """Check and copy arrays that are just as the file wants them. It explains nothing.
 
         Returns their rows, and with them their values if they are too many to copy now. For
         anything else it returns 0.
         """
+        start = row - self.first
         try:
             if not self._plain or extras is not None:
                 return self._try_arrays(start, inputs, outputs, predicate, extras)
@@ -93,7 +110,7 @@ class Buffer:
                 len(first) != self._widths[0]
                 or len(second) != self._widths[1]
                 or [*map(type, given)] != self._types
-                or start + (count := len(given[0])) > self.capacity
+                or start + (count := len(given[0])) > self.limit
                 or (count > _FEW_ROWS and not (count <= self._most and given[0].flags.contiguous))
             ):
                 return self._try_arrays(start, inputs, outputs, predicate, extras)
@@ -141,7 +158,7 @@ class Buffer:
                 for_all and target.ndim == 1 and type(value) in _NUMBERS.get(target.dtype, ())
             ):
                 return 0
-        if count <= self._most and start + count <= self.capacity:
+        if count <= self._most and start + count <= self.limit:
             for _, target, value, _ in items:
                 target[start : start + count] = value
             return count
@@ -156,6 +173,7 @@ class Buffer:
         return count, values
 
     def put(self, start: int, stop: int, values: Values) -> None:
+        start, stop = start - self.first, stop - self.first
         for name, rows in values.items():
             target, place = self._arrays[name][start:stop], 0
             if isinstance(rows, np.ndarray):
@@ -165,8 +183,9 @@ class Buffer:
                 target[:, place : (place := place + segment.shape[1])] = segment
 
     def rows(self, start: int, stop: int) -> dict[str, Array]:
-        """Views, which the next `put` overwrites."""
-        return {name: array[start:stop] for name, array in self._arrays.items()}
+        """Views of these rows of the file, which a later `put` overwrites."""
+        own = slice(start - self.first, stop - self.first)
+        return {name: array[own] for name, array in self._arrays.items()}
 
 
 def _view(side: Array, places: slice, shape: tuple[int, ...]) -> Array:

@@ -13,6 +13,9 @@ class CallLock:
     """Threads wait for their turn. A signal handler cannot: it runs inside the call before it."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._lock = threading.RLock()
         self._busy = False
         self._put_off: list[Callable[[], None]] = []

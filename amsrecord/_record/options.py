@@ -54,6 +54,16 @@ class Options:
     chunk_rows: int | None
     flush_interval: float
     sample: Sampler | None
+    keep_bits: int | None
+
+    def check_rounding(self, found: Snapshot) -> None:
+        """Neither may be guessed: that rows are to be rounded, or that they are exact."""
+        if found.arrays and found.schema.keep_bits != self.keep_bits:
+            raise DataError(
+                f"{found.path} has keep_bits={found.schema.keep_bits}, but this Recorder has "
+                f"keep_bits={self.keep_bits}: match the file, or record under another prefix or "
+                "directory"
+            )
 
     def sides(self, expected: Expected, found: Snapshot) -> dict[str, Field]:
         """With their shapes and units. Raises if those name nothing, or contradict the file's."""
@@ -97,8 +107,12 @@ class Options:
             fields[names.WEIGHT] = WEIGHT
         stepped, run = stepped or found.schema.stepped, self.run or found.schema.run
         fields |= expected.extras
-        schema = Schema(layout, fields, self.domain_name, stepped, run, found.schema.thinned)
-        arrays = schema.arrays(self.chunk_rows, None if file.direct else self.compression)
+        thinned = found.schema.thinned
+        schema = Schema(layout, fields, self.domain_name, stepped, run, thinned, self.keep_bits)
+        compression = self.compression
+        if found.arrays:  # what is added to a file is stored like the rest
+            compression = "gzip" if any(array.gzip for array in found.arrays.values()) else None
+        arrays = schema.arrays(self.chunk_rows, compression)
         for name, (field, chunk_rows, _, _) in arrays.items():
             if chunk_rows * field.row_bytes >= 2**32 and name not in found.arrays:
                 raise ArgumentError(

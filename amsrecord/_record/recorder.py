@@ -16,11 +16,13 @@ from numpy.typing import DTypeLike
 from amsrecord import _checks, _ranks
 from amsrecord._format import names
 from amsrecord._format.fields import expand, side_field
-from amsrecord._format.layouts import AMS_LAYOUTS, EMPTY
+from amsrecord._format.layouts import AMS_LAYOUTS
+from amsrecord._format.rounding import check_keep_bits
 from amsrecord._format.schema import COMPRESSIONS
 from amsrecord._hdf5.structures import Unsupported
 from amsrecord._io.drafts import make_directory
 from amsrecord._record.appender import Appender
+from amsrecord._record.background import BackgroundAppender
 from amsrecord._record.calllock import CallLock
 from amsrecord._record.expected import Expected, check_names, check_shape, check_shapes, resume
 from amsrecord._record.options import Options, check_attrs, check_units
@@ -29,7 +31,7 @@ from amsrecord._store.rankfile import RankFile
 from amsrecord.errors import ArgumentError, DataError, warn
 
 _MOST_CHUNK_ROWS = 2**28  # a chunk must stay under 4 GiB
-_open: "weakref.WeakSet[Recorder]" = weakref.WeakSet()
+_open: "weakref.WeakKeyDictionary[Appender, CallLock]" = weakref.WeakKeyDictionary()
 
 
 class Recorder:
@@ -49,9 +51,9 @@ class Recorder:
         dtype: float32 or float64. Giving it allows narrowing; by default the first rows decide.
         store_predicate: Store for each row whether a surrogate produced its outputs.
         restart_step: First drop the file's rows of this step and later ones.
-        flush_interval: Seconds after which an append commits; 0 for always, None for no timer.
+        flush_interval: Seconds after which rows are committed; 0 for always, None for no timer.
         fsync: Make each commit survive a power loss too.
-        compression: None or "gzip". Compression needs the hyperslab engine.
+        compression: None or "gzip", for a new file.
         chunk_rows: Rows in each HDF5 chunk of a new file.
         engine: "direct" is kill-proof, "hyperslab" goes through h5py, "auto" prefers "direct".
         sample: A `UniformSampler` or `CoverageSampler`, to keep only a share of the rows.
@@ -59,6 +61,8 @@ class Recorder:
         grid: The last axes of every input and output, which then belong to one row.
         layout: By default the file's, else "tensors" with a grid or without outputs.
         run: One simulation of a campaign. Its files go to `<directory>/<run>/`.
+        background: Have a thread commit, so that `append` only checks and copies.
+        keep_bits: Round inputs and outputs to this many mantissa bits, so that they compress.
     """
 
     def __init__(
@@ -86,6 +90,8 @@ class Recorder:
         grid: Sequence[int] | None = None,
         layout: Literal["columns", "tensors"] | None = None,
         run: str | None = None,
+        background: bool = False,
+        keep_bits: int | None = None,
     ):
         _checks.choice("compression", compression, COMPRESSIONS)
         if chunk_rows is not None:
@@ -102,20 +108,23 @@ class Recorder:
             chunk_rows,
             _check_interval(flush_interval),
             check_sampler(sample),
+            check_keep_bits(keep_bits),
         )
+        kind = BackgroundAppender if _checks.flag("background", background) else Appender
         expected = _expected(
             (input_names, output_names), dtype, store_predicate, shapes, grid, layout
         )
         prefix = domain_name if prefix is None else prefix
         name = names.file_name(prefix, options.rank, predicate=expected.predicate)
         folder = _checks.path("directory", directory) / (run or "")
-        direct = _may_be_direct(engine, compression)
+        direct = _may_be_direct(engine)
         make_directory(folder, sync=_checks.flag("fsync", fsync))
 
         file = RankFile(folder / name, direct=direct, durable=bool(fsync))
         try:
             _load(file, engine, compression)
             expected = resume(expected, domain_name, run, file.snapshot)
+            options.check_rounding(file.snapshot)
             if sum(side.named for side in expected.sides.values()) == 2 - expected.states_alone:
                 options.sides(expected, file.snapshot)
             if restart_step is not None:
@@ -126,17 +135,16 @@ class Recorder:
                 if other.exists():
                     warn(f"restart_step leaves {other} as it is: `amsrecord rollback` can cut it")
             file.tidy()
+            self._appender = kind(file, expected, options)
         except BaseException:
             file.close()
             raise
         self._rank = options.rank
-        self._appender = Appender(file, expected, options)
-        self._calls = CallLock()
+        self._calls = _open[self._appender] = CallLock()
         # It takes no lock, since no call can be under way. And unlike `__del__`, it keeps the
         # descriptor out of a cycle that the garbage collector would take apart in any order.
         self._finalizer = weakref.finalize(self, self._appender.close_for_good)
         self._finalizer.atexit = False
-        _open.add(self)
 
     def append(
         self,
@@ -203,7 +211,7 @@ class Recorder:
 
     def _settled(self) -> Appender:
         if not self._appender.closed:
-            self._calls.run(Appender.settle, self._appender, lambda: None)
+            self._calls.run(type(self._appender).settle, self._appender, lambda: None)
         return self._appender
 
     def __enter__(self) -> "Recorder":
@@ -255,11 +263,12 @@ def _expected(
     return Expected(sides, chosen, dtype is not None, predicate, shapes, grid, layouts.get(layout))
 
 
-def _may_be_direct(engine: str, compression: str | None) -> bool:
+def _may_be_direct(engine: str) -> bool:
     _checks.choice("engine", engine, ("auto", "direct", "hyperslab"))
-    if engine == "direct" and (compression or not hasattr(os, "pwrite")):
-        reason = "cannot compress" if compression else "needs os.pwrite, which this platform lacks"
-        raise ArgumentError(f"the direct engine {reason}: use engine='auto'")
+    if engine == "direct" and not hasattr(os, "pwrite"):
+        raise ArgumentError(
+            "the direct engine needs os.pwrite, which this platform lacks: use engine='auto'"
+        )
     return engine != "hyperslab" and hasattr(os, "pwrite")
 
 
@@ -273,19 +282,17 @@ def _load(file: RankFile, engine: str, compression: str | None) -> None:
             raise DataError(f"{problem}: use engine='auto' or 'hyperslab'") from None
         file.direct = False
         file.load()
-        if compression is None:
-            warn(f"{problem}, so the hyperslab engine is used, which is not kill-proof")
-    if compression and file.snapshot.schema.layout is EMPTY:
-        file.direct = False
-    elif compression and all(array.address for array in file.snapshot.arrays.values()):
+        warn(f"{problem}, so the hyperslab engine is used, which is not kill-proof")
+    arrays = file.snapshot.arrays.values()
+    if compression and arrays and all(array.is_plain for array in arrays):
         warn(f"{file.path} is not compressed, and stays so: `amsrecord convert` can compress it")
 
 
 @atexit.register
 def _close_all() -> None:
     with contextlib.ExitStack() as closing:  # one failure must not stop the others
-        for recorder in list(_open):
-            closing.callback(recorder._calls.run_or_put_off, recorder._appender.close_for_good)
+        for appender, calls in list(_open.items()):
+            closing.callback(calls.run_or_put_off, appender.close_for_good)
 
 
 def _close_all_with_worker(_: object = None) -> None:
@@ -294,13 +301,15 @@ def _close_all_with_worker(_: object = None) -> None:
 
 
 _close_all_with_worker()
-multiprocessing.util.register_after_fork(_open, _close_all_with_worker)  # which starts without any
+multiprocessing.util.register_after_fork(
+    Recorder, _close_all_with_worker
+)  # which starts without any
 
 
 def _disown_in_child() -> None:
-    for recorder in list(_open):
-        recorder._appender.closed = "belongs to the parent of this forked process"
-        recorder._calls = CallLock()  # another thread of the parent may have held its lock
+    for appender, calls in list(_open.items()):
+        appender.closed = "belongs to the parent of this forked process"
+        calls.reset()  # another thread of the parent may have held it
 
 
 if hasattr(os, "register_at_fork"):

@@ -25,9 +25,9 @@ from amsrecord._io.drafts import Draft, sync_directory
 from amsrecord._io.locks import WriterFile
 from amsrecord._io.rawfile import reporting
 from amsrecord._store import metadata
+from amsrecord._store.direct.create import create
 from amsrecord._store.direct.engine import DirectEngine
-from amsrecord._store.direct.rehome import rehome
-from amsrecord._store.direct.verify import check_file
+from amsrecord._store.direct.verify import CheckedFile, check_file
 from amsrecord._store.engine import Additions, Engine
 from amsrecord._store.history import History, read_history, rows_before
 from amsrecord._store.hyperslab import HyperslabEngine, check_extendable
@@ -225,13 +225,14 @@ class RankFile:
     def _create(self, additions: Additions) -> None:
         old = self._claim.file
 
-        def build() -> None:
+        def build() -> tuple[Snapshot, CheckedFile] | None:
+            made = None
             with Draft(self.path, sole_writer=self._claim.exclusive) as draft:
                 try:
-                    edit_once(draft.file, inherit)
                     if self.direct:
-                        rehome(draft.file, {}, additions)
+                        made = create(draft.file, additions, inherit)
                     else:
+                        edit_once(draft.file, inherit)
                         with contextlib.closing(HyperslabEngine(draft.file, [])) as engine:
                             engine.extend(additions, {})
                     draft.publish(replace=old is not None, sync=self._durable)
@@ -241,14 +242,22 @@ class RankFile:
                         self._claim.file, self._created = draft.file, old is None
                     if spare := old if published else draft.file:
                         spare.close()
+            return made
 
         def inherit(new: Any) -> None:  # a file without arrays holds nothing but attributes
             self._look(lambda survey: metadata.copy_attributes(survey.file["/"], new["/"]))
 
         self.state = State.FAILED
         with access.translating(self.path):
-            shielded(build)
-        self._reload()
+            made = shielded(build)
+        if made is None or old is not None:
+            self._reload()
+            return
+        self.snapshot, checked = made
+        self.raw.durable = self._durable
+        self._engine = DirectEngine(self.raw, checked, list(self.snapshot.lengths), frugal=False)
+        self.history, self._uneven = History(dict.fromkeys(checked.arrays, 0), None, 0), False
+        self.state = State.READY
 
     def tidy(self) -> None:
         """Finish what a kill left: cut off a torn commit, and close the log of a rollback."""

@@ -50,7 +50,7 @@ def salvaging(raw: RawFile) -> Iterator[tuple[Survey, dict[str, Ranges]]]:
             holes = unwritten.find(survey, thorough=True)[0]
         lost = dict(holes or {})
         for name in arrays:  # only a filter notices damage within a chunk
-            if views or holes is None or name not in survey.headers:
+            if views or holes is None or not arrays[name].is_plain:
                 require_filters(files[0][name], f"{raw.path}: {name!r}")
                 known = lost.get(name, [])
                 lost[name] = merge([*known, *_unreadable(raw, [f[name] for f in files], known)])
@@ -91,9 +91,11 @@ def _restore_trees(survey: Survey, views: list[Overlay]) -> None:
     )
     if not (headers and survey.snapshot.file_id and all(h.chunk_rows for h in headers)):
         return
-    plan, chunks = Plan(chunktree.find_chunk(views[0], headers[0], survey.fanout, 0)), []
+    if any(header.gzip for header in headers):
+        return
+    plan, chunks = Plan(chunktree.find_chunk(views[0], headers[0], survey.fanout, 0).address), []
     for header in headers:
-        size = header.chunk_rows * header.row_bytes
+        size = header.chunk_bytes
         count = min(-(-header.shape[0] // header.chunk_rows), views[0].base_size // size + 1)
         start = plan.allocate(count * size, PAGE if size % PAGE == 0 else 8)
         chunks.append(list(range(start, plan.used, size)))

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,16 @@ from amsrecord._format.ranges import Ranges, holds, merge, without
 from amsrecord._format.steps import START, STOP
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
-from amsrecord._hdf5.editor import Editor
+from amsrecord._hdf5.editor import Editor, edit_once
+from amsrecord._hdf5.shield import shielded
+from amsrecord._hdf5.structures import Unsupported
 from amsrecord._io.drafts import drafting
+from amsrecord._io.locks import WriterFile
 from amsrecord._io.rawfile import reporting
 from amsrecord._store import metadata
-from amsrecord._store.engine import Additions
+from amsrecord._store.direct.create import create as create_direct
+from amsrecord._store.direct.engine import DirectEngine
+from amsrecord._store.engine import Additions, Engine
 from amsrecord._store.hyperslab import HyperslabEngine
 from amsrecord._store.rankfile import Commit
 
@@ -37,15 +42,22 @@ def write_new(
     missing: Mapping[str, Ranges],
 ) -> None:
     """`missing` gives the rows that lack each extra, and may be filled as the commits come."""
-    with (
-        drafting(path, replace=replace) as draft,
-        closing(HyperslabEngine(draft, [])) as engine,
-    ):
-        engine.extend(additions, {})
-        for commit in commits:
-            engine.append(commit.blocks(additions.schema))
+    with drafting(path, replace=replace) as draft:
+        with closing(_engine_for_new(draft, additions)) as engine:
+            for commit in commits:
+                engine.append(commit.blocks(additions.schema))
+            engine.finish()
         if marks := missing_marks({name: rows for name, rows in missing.items() if rows}):
-            engine.extend(Additions(additions.schema, {}, marks), {})
+            edit_once(draft, lambda file: file.attrs.update(marks))
+
+
+def _engine_for_new(draft: WriterFile, additions: Additions) -> Engine:
+    with access.translating(draft.path), suppress(Unsupported):
+        found, checked = shielded(lambda: create_direct(draft, additions))
+        return DirectEngine(draft, checked, list(found.lengths), frugal=False)
+    engine = HyperslabEngine(draft, [])  # for a type that only HDF5 knows
+    engine.extend(additions, {})
+    return engine
 
 
 def save_rows(old: h5py.File, rows: Mapping[str, Ranges], path: Path) -> None:

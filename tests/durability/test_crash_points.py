@@ -3,6 +3,7 @@
 import dataclasses
 import random
 import shutil
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from support import (
 import amsrecord
 from amsrecord import Recorder
 from amsrecord._io.durable import DurableFile
+from amsrecord._store.direct.compressed import CompressedArray
 from amsrecord._store.direct.engine import DirectEngine
 from amsrecord._store.direct.headers import HeaderBlock
 
@@ -45,25 +47,36 @@ class Scenario:
         return (sum(self.widths) if self.grid is None else 2) + len(self.extras) > 14
 
 
-def earlier_run(count, per_step, widths=(2, 1), chunk_rows=4):
+def earlier_run(count, per_step, widths=(2, 1), chunk_rows=4, **options):
     return lambda folder: record(
-        folder, count, per_step=per_step, widths=widths, chunk_rows=chunk_rows
+        folder, count, per_step=per_step, widths=widths, chunk_rows=chunk_rows, **options
     )
+
+
+def killed_run(count, **options):
+    def prepare(folder):
+        with Recorder(folder / "live", "gas", flush_interval=0, **options) as rec:
+            for step in range(2):
+                Kind().append(rec, step * count // 2, (step + 1) * count // 2, step=step)
+            return shutil.copyfile(rec.path, folder / rec.path.name)
+
+    return prepare
 
 
 def after_h5py(folder):
     append_like_ams(record(folder, 10, per_step=5, chunk_rows=1), 10, 150)
 
 
-def earlier_kind(kind):
+def earlier_kind(kind, **options):
     def prepare(folder):
-        with Recorder(folder, "gas", chunk_rows=8, **kind.options) as rec:
+        with Recorder(folder, "gas", chunk_rows=8, **kind.options, **options) as rec:
             for step in range(2):
                 kind.append(rec, 3 * step, 3 * step + 3, step=step)
 
     return prepare
 
 
+GZIP = {"compression": "gzip"}
 FEW, MANY = Kind((2, 1), (3,), ("i2", "f8"), named=True), Kind((1, 1), extras=("i4",) * 16)
 SCENARIOS = {
     "creation": Scenario((3, 2, 9), options={"chunk_rows": 4}, stepped=False),
@@ -95,6 +108,22 @@ SCENARIOS = {
     "wide rollback of extras": Scenario(
         (), earlier_kind(MANY), (1, 1), {"restart_step": 1}, extras=MANY.extras
     ),
+    "in the background": Scenario((3, 9), options={"chunk_rows": 4, "background": True}),
+    "gzip": Scenario((2, 1, 1, 9, 4), None, (1, 1), {"chunk_rows": 4, **GZIP}),
+    "gzip, resumed": Scenario((1, 140), earlier_run(125, 125, (1, 1), 2, **GZIP), (1, 1)),
+    "gzip, after a kill": Scenario((1, 3), killed_run(10, chunk_rows=4, **GZIP)),
+    "gzip, after the hyperslab engine": Scenario(
+        (5,), earlier_run(10, 5, engine="hyperslab", **GZIP)
+    ),
+    "gzip, rollback": Scenario(
+        (1, 6), earlier_run(150, 5, (1, 1), 2, **GZIP), (1, 1), {"restart_step": 3}
+    ),
+    "gzip, rollback alone": Scenario(
+        (), killed_run(10, chunk_rows=4, **GZIP), options={"restart_step": 1}
+    ),
+    "gzip, tensors and extras in the background": Scenario(
+        (3, 40), None, (2,), {"chunk_rows": 2, "background": True, **GZIP}, True, (3,), ("i2",)
+    ),
 }
 
 
@@ -118,6 +147,7 @@ class Run:
                 self.commits = [(0, old_steps), (len(self.log), steps)]
                 for step, count in enumerate(scenario.appends, 100):
                     self.append(rec, count, step if scenario.stepped else None)
+                    rec.flush()
                     steps = steps + [step if scenario.stepped else -1] * count
                     self.commits.append((len(self.log), steps))
         self.path = self.folder / rec.path.name
@@ -205,16 +235,23 @@ def test_every_kill_on_a_file_that_ams_wrote(tmp_path, shared):
     assert Run(tmp_path, Scenario((5, 600), prepare, (2, 2)), "ideal_gas").check_every_kill() > 20
 
 
-@pytest.mark.parametrize("name", ["second level", "rollback", "like AMS", "rollback of extras"])
+@pytest.mark.parametrize(
+    "name",
+    ["second level", "rollback", "like AMS", "rollback of extras", "gzip", "gzip, rollback alone"],
+)
 def test_h5py_can_append_after_every_kill(tmp_path, name):
     run = Run(tmp_path, SCENARIOS[name])
     for done, _, image in kill_states(run.before, run.log):
         steps = run.judge(image, run.allowed(done), may_tear=False)
+        if image is None:
+            continue
         run.kind.append_like_ams(run.path, len(steps), len(steps) + 70)
         run.resume(steps + [-1] * 70)
 
 
-@pytest.mark.parametrize("name", ["second level", "40 columns", "wide rollback"])
+@pytest.mark.parametrize(
+    "name", ["second level", "40 columns", "wide rollback", "gzip, after a kill"]
+)
 def test_a_second_crash_during_recovery(tmp_path, name):
     run = Run(tmp_path, SCENARIOS[name])
     states = list(kill_states(run.before, run.log))
@@ -225,7 +262,7 @@ def test_a_second_crash_during_recovery(tmp_path, name):
         with logging() as log, Recorder(run.folder, "gas") as rec:
             opening = len(log)
             run.append(rec, 1, 500)
-        if opening or any(entry[0] == "write" and len(entry[2]) == 56 for entry in log):
+        if opening or "gzip" in name or ("write", ANY, b"\xff" * 8) in log:
             needy.append((image, steps, log))
     assert needy
     for image, steps, log in random.Random(0).sample(needy, min(2, len(needy))):
@@ -277,9 +314,9 @@ def test_the_harness_catches_a_missing_sync(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("fsync", [False, True])
-@pytest.mark.parametrize("widths", [(1, 1), (20, 1)])
-def test_weights_are_committed_with_their_rows(tmp_path, widths, fsync):
-    path = record(tmp_path, 6, per_step=6, widths=widths, chunk_rows=8)
+@pytest.mark.parametrize(("widths", "storage"), [((1, 1), {}), ((20, 1), {}), ((1, 1), GZIP)])
+def test_weights_are_committed_with_their_rows(tmp_path, widths, storage, fsync):
+    path = record(tmp_path, 6, per_step=6, widths=widths, chunk_rows=8, **storage)
     before = path.read_bytes()
     options = {"sample": amsrecord.UniformSampler(0.5), "flush_interval": 0, "fsync": fsync}
     with logging() as log:
@@ -336,3 +373,18 @@ def test_the_harness_catches_columns_that_get_ahead_of_their_extras(tmp_path, mo
     with pytest.raises(AssertionError):
         for done, image in power_loss_states(run.before, run.log, random.Random(0), 20):
             run.judge(image, run.allowed(done), may_tear=True)
+
+
+def test_the_harness_catches_a_slot_that_is_used_again_too_soon(tmp_path, monkeypatch):
+    move = CompressedArray.move
+
+    def with_one_slot(self, raw, address, plan):
+        move(self, raw, address, plan)
+        self._slots = (address, address)
+
+    monkeypatch.setattr(CompressedArray, "move", with_one_slot)
+    run = Run(tmp_path, Scenario((3, 3), options={"chunk_rows": 4, **GZIP}))
+    monkeypatch.undo()
+    assert_holds(tmp_path / "gas_0.h5", 6)
+    with pytest.raises(AssertionError):
+        run.check_every_kill()

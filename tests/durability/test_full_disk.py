@@ -53,6 +53,15 @@ KINDS = {
             False,
             False,
         ),
+        ("columns", {"flush_interval": 0, "compression": "gzip"}, errno.ENOSPC, True, False),
+        ("columns", {"flush_interval": 0, "background": True}, errno.ENOSPC, True, False),
+        (
+            "tensors and extras",
+            {"background": True, "compression": "gzip", "fsync": True},
+            errno.EIO,
+            False,
+            False,
+        ),
         ("tensors and extras", {"flush_interval": 0}, errno.ENOSPC, True, False),
         ("tensors and extras", {"flush_interval": None, "fsync": True}, errno.EIO, False, False),
         ("rows larger than the buffer", {"flush_interval": None}, errno.EDQUOT, True, False),
@@ -66,7 +75,13 @@ def test_a_fault_at_every_write(tmp_path, name, options, code, lasting, like_ams
         first = 7 * like_ams
         if like_ams:
             write_like_ams(folder / "gas_0.h5", first, chunk=2)
-        rec = Recorder(folder, "gas", chunk_rows=2, **kind.options, **options)
+        rec = Recorder(
+            folder,
+            "gas",
+            chunk_rows=3 if "compression" in options else 2,
+            **kind.options,
+            **options,
+        )
         with pytest.MonkeyPatch.context() as monkeypatch:
             fault = Fault(monkeypatch, nth, code, lasting)
 
@@ -92,6 +107,8 @@ def test_a_fault_at_every_write(tmp_path, name, options, code, lasting, like_ams
                 if rec.rows == start:
                     assert rec.last_step != step
                     kind.append(rec, start, stop, step=step)
+                if options.get("background"):
+                    attempt(rec.flush)
             attempt(rec.close)
             rec.close()
         steps = steps_in(kind.assert_holds(rec.path, end)).tolist()

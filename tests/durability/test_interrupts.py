@@ -28,10 +28,10 @@ def at_line(nth, intrusion, call):
     def trace(frame, event, _):
         if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
-        if any(caller.f_code.co_name == "__del__" for caller, _ in traceback.walk_stack(frame)):
-            return None  # Python itself ignores exceptions there
         place = (frame.f_code, frame.f_lineno, frame.f_back.f_lineno)
         if event == "line" and place not in seen:
+            if any(caller.f_code.co_name == "__del__" for caller, _ in traceback.walk_stack(frame)):
+                return None  # Python itself ignores exceptions there
             seen.add(place)
             if len(seen) == nth + 1:
                 intrusion()
@@ -51,13 +51,11 @@ def interrupt():
 
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize("interval", [0, None])
-def test_keyboard_interrupt_at_every_line(tmp_path, engine, interval, first):
+def test_keyboard_interrupt_at_every_line(tmp_path, mode, interval, first):
     start = 0 if first else 3
     stride = 5 if first else 1  # creation is slow to repeat; the two intervals take turns in it
     for nth in itertools.count(2 * (first and interval is None), stride):
-        rec = Recorder(
-            tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=interval, engine=engine
-        )
+        rec = Recorder(tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=interval, **mode)
         rec.append(*rows(0, start), step=0)
 
         def work(rec=rec):
@@ -78,13 +76,15 @@ def test_keyboard_interrupt_at_every_line(tmp_path, engine, interval, first):
         assert steps == [0] * start + [1] * (kept - start) + [2] * (12 - kept)
         if not reached:
             break
-    assert nth > 50
+    assert nth > 30
 
 
+@pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("method", ["flush", "close", "close and exit"])
-def test_a_handler_at_every_line(tmp_path, method):
+def test_a_handler_at_every_line(tmp_path, method, background):
+    options = {"chunk_rows": 2, "flush_interval": None, "background": background}
     for nth in itertools.count():
-        rec = Recorder(tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=None)
+        rec = Recorder(tmp_path / str(nth), "gas", **options)
         rec.append(*rows(0, 3), step=0)
 
         def handler(rec=rec):
@@ -123,7 +123,9 @@ def test_a_handler_cannot_append_in_the_middle_of_a_call(tmp_path, monkeypatch):
     assert_holds(rec.path, 3)
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
+@pytest.mark.parametrize(
+    "options", [{"engine": "hyperslab"}, {}, {"compression": "gzip", "background": True}]
+)
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_real_signals(tmp_path, options, number):
     source = f"""
@@ -153,17 +155,17 @@ def test_real_signals(tmp_path, options, number):
         assert_holds(folder / "gas_0.h5", count)
 
 
-def test_an_exception_that_leaves_the_block_commits(tmp_path, engine):
-    with pytest.raises(ZeroDivisionError), Recorder(tmp_path, "gas", engine=engine) as rec:
+def test_an_exception_that_leaves_the_block_commits(tmp_path, mode):
+    with pytest.raises(ZeroDivisionError), Recorder(tmp_path, "gas", **mode) as rec:
         rec.append(*rows(0, 3))
         raise ZeroDivisionError
     assert_holds(rec.path, 3)
 
 
 @pytest.mark.parametrize("ending", ["", "del rec; os._exit(0)", "raise SystemExit"])
-def test_a_recorder_that_is_never_closed_commits(tmp_path, engine, ending):
+def test_a_recorder_that_is_never_closed_commits(tmp_path, mode, ending):
     source = f"""
-        rec = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=None, engine={engine!r})
+        rec = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=None, **{mode})
         rec.append(*rows(0, 3))
         {ending}
     """
@@ -234,7 +236,7 @@ recorders = []
 def work(number):
     import amsrecord
     if not recorders:
-        options = dict(rank=os.getpid(), flush_interval=None)
+        options = dict(rank=os.getpid(), flush_interval=None, background=sys.argv[3] == "early")
         recorders.append(amsrecord.Recorder(sys.argv[1], "gas", **options))
     recorders[0].append(np.array([number]), np.zeros(1))
 

@@ -17,7 +17,15 @@ STARTS = {
     "like AMS": (lambda folder: write_like_ams(folder / "gas_0.h5", 7, chunk=2), {}),
     "gzip": (
         lambda folder: record(folder, 7, per_step=7, chunk_rows=16, compression="gzip"),
-        {"compression": "gzip"},
+        {},
+    ),
+    "hyperslab": (
+        lambda folder: record(folder, 7, per_step=7, chunk_rows=16),
+        {"engine": "hyperslab"},
+    ),
+    "background": (
+        lambda folder: record(folder, 7, per_step=7, chunk_rows=2),
+        {"background": True},
     ),
 }
 
@@ -75,8 +83,8 @@ def test_a_large_append_whose_last_sync_fails_is_kept_but_not_yet_committed(tmp_
                 return
 
 
-def test_every_failure_of_a_sync_is_raised(tmp_path, monkeypatch, engine):
-    rec = Recorder(tmp_path, "gas", fsync=True, flush_interval=None, engine=engine)
+def test_every_failure_of_a_sync_is_raised(tmp_path, monkeypatch, mode):
+    rec = Recorder(tmp_path, "gas", fsync=True, flush_interval=None, **mode)
     rec.append(*rows(0, 3))
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", failing(errno.EIO))

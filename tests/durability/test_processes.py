@@ -42,6 +42,24 @@ def test_sigkill_at_random_moments(tmp_path):
     assert (tmp_path / "gas_0.h5").stat().st_size < 1.5 * count * 96 + 100_000  # slack is reused
 
 
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_sigkill_in_the_background(tmp_path, compression):
+    source = ENDLESS.replace("=16)", f"=16, background=True, compression={compression!r})")
+    rng = random.Random(0)
+    for _ in range(5):
+        with subprocess.Popen(python(source, tmp_path, 0), stdout=subprocess.PIPE) as child:
+            first = child.stdout.readline()
+            while (line := child.stdout.readline()) == first:
+                pass
+            time.sleep(rng.uniform(0, 0.03))
+            child.kill()
+            committed = int((line + child.stdout.read()).split()[-1])
+        count = len(contents(tmp_path / "gas_0.h5")["input_0"])
+        assert count >= committed and count % 37 == 0
+        stored = assert_holds(tmp_path / "gas_0.h5", count, (8, 4))
+        np.testing.assert_array_equal(steps_in(stored), np.arange(count) // 37)
+
+
 def test_mpi_abort(tmp_path):
     source = """
         from mpi4py import MPI
@@ -109,9 +127,9 @@ def test_a_stock_reader_never_sees_a_wrong_value(tmp_path):
     assert len(seen) == 100
 
 
-def test_forked_children_harm_nothing_and_hold_no_lock(tmp_path, engine):
+def test_forked_children_harm_nothing_and_hold_no_lock(tmp_path, mode):
     source = f"""
-        rec = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=None, engine={engine!r})
+        rec = amsrecord.Recorder(sys.argv[1], "gas", flush_interval=None, **{mode})
         rec.append(*rows(0, 3))
         go, tell = os.pipe()
         if (child := os.fork()) == 0:
@@ -137,14 +155,14 @@ def test_forked_children_harm_nothing_and_hold_no_lock(tmp_path, engine):
     """
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(python(source, tmp_path), **pipes) as parent:
-        assert parent.wait(60) == -9
+        assert parent.wait(60) == -9, parent.stderr.read().decode()
         path = record(tmp_path, 5, start=50_005)
         assert b"Traceback" not in parent.communicate()[1]  # lets the orphan exit
     assert_holds(path, 50_010)
 
 
-def test_threads_share_a_recorder(tmp_path, engine):
-    with Recorder(tmp_path, "gas", flush_interval=0.005, engine=engine) as rec:
+def test_threads_share_a_recorder(tmp_path, mode):
+    with Recorder(tmp_path, "gas", flush_interval=0.005, **mode) as rec:
         with ThreadPoolExecutor(4) as pool:
             list(
                 pool.map(lambda start: rec.append(*rows(start, start + 50)), range(0, 100_000, 50))

@@ -5,7 +5,17 @@ import h5py
 import numpy as np
 import pytest
 from crashes import kill_states, logging
-from support import append_like_ams, assert_holds, contents, python, record, rows, run, steps_in
+from support import (
+    append_like_ams,
+    assert_holds,
+    contents,
+    needing_a_copy,
+    python,
+    record,
+    rows,
+    run,
+    steps_in,
+)
 
 import amsrecord
 from amsrecord import DataError, LockedError, Recorder
@@ -182,7 +192,7 @@ def test_nothing_changes_if_one_file_is_live_or_has_no_steps(tmp_path):
 
 @pytest.mark.parametrize("call", ["repair(path, apply=True)", "rollback(path, 2, apply=True)"])
 def test_a_kill_at_any_write_leaves_the_old_file_or_the_new(tmp_path, call):
-    path = record(tmp_path, 30, per_step=10, compression="gzip")
+    path = needing_a_copy(record(tmp_path, 30, per_step=10))
     if "repair" in call:
         with h5py.File(path, "r+") as file:
             file["input_1"].resize((20,))

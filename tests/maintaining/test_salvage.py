@@ -15,6 +15,7 @@ from support import (
     append_like_ams,
     assert_holds,
     contents,
+    needing_a_copy,
     python,
     record,
     rows,
@@ -196,7 +197,7 @@ def test_a_rollback_by_copy_keeps_the_mark_of_unwritten_rows(tmp_path):
     ],
 )
 def test_a_killed_command_leaves_no_draft_for_good(tmp_path, command, number):
-    path = record(tmp_path / "run", 30, per_step=10, compression="gzip")
+    path = needing_a_copy(record(tmp_path / "run", 30, per_step=10))
     if "repair" in command:
         with h5py.File(path, "r+") as file:
             file["input_1"].resize((20,))

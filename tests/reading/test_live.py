@@ -13,7 +13,12 @@ from support import append_like_ams, python, record, rows, run, write_like_ams
 import amsrecord
 from amsrecord import DataError, Recorder
 
-OPTIONS = [{}, {"engine": "hyperslab"}, {"compression": "gzip"}]
+OPTIONS = [
+    {},
+    {"engine": "hyperslab"},
+    {"compression": "gzip"},
+    {"compression": "gzip", "engine": "hyperslab"},
+]
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -33,13 +38,14 @@ def test_refresh_sees_new_commits_and_ranks_beside_the_users_own_handle(tmp_path
 
 @pytest.mark.parametrize("options", OPTIONS)
 def test_reading_while_commits_land(tmp_path, options):
+    pause = 0.02 if "engine" in options else 0.0005
     source = f"""
         import time
         options = dict(flush_interval=0, chunk_rows=16, **{options})
         with amsrecord.Recorder(sys.argv[1], "gas", **options) as rec:
             for step in range(20_000):
                 rec.append(*rows(7 * step, 7 * step + 7, 20, 2), step=step)
-                print(flush=True) if step == 0 else time.sleep({0.02 if options else 0.0005})
+                print(flush=True) if step == 0 else time.sleep({pause})
     """
     with subprocess.Popen(python(source, tmp_path), stdout=subprocess.PIPE) as child:
         try:

@@ -71,14 +71,6 @@ def test_chunks_do_not_follow_a_small_first_batch(tmp_path, engine):
         assert file["input_0"].chunks == (16384,)
 
 
-def test_gzip_goes_through_the_hyperslab_engine_and_frequent_commits_do_not_bloat(tmp_path):
-    path = record(tmp_path, 20_000, per_step=100, compression="gzip", flush_interval=0)
-    with h5py.File(path) as file:
-        assert (file["input_0"].compression, file["input_0"].shuffle) == ("gzip", True)
-    assert_holds(path, 20_000)
-    assert path.stat().st_size < 20_000 * 3 * 8 / 3
-
-
 def test_the_widest_file(tmp_path):
     names = [f"a_rather_long_column_name_{i}" for i in range(4095)]
     path = record(tmp_path, 3, per_step=2, widths=(4095, 1), input_names=names)

@@ -37,14 +37,22 @@ class Recording(RuleBasedStateMachine):
         super().__init__()
         self.kind, self.most = kind, 2 * 10**5 // math.prod(kind.grid or ())
 
-    @initialize(chunk=st.sampled_from([1, 2, 7]), predicate=st.booleans(), eager=st.booleans())
-    def start(self, chunk, predicate, eager):
+    @initialize(
+        chunk=st.sampled_from([1, 2, 7]),
+        predicate=st.booleans(),
+        eager=st.booleans(),
+        compression=st.sampled_from([None, "gzip"]),
+        background=st.booleans(),
+    )
+    def start(self, chunk, predicate, eager, compression, background):
         self.folder = Path(tempfile.mkdtemp())
         self.options = {
             **self.kind.options,
             "chunk_rows": min(chunk, self.most),
             "store_predicate": predicate,
             "flush_interval": 0 if eager else None,
+            "compression": compression,
+            "background": background,
         }
         self.steps, self.next_step = [], 0  # the model: the step of each row
         self.recorders = []

@@ -8,11 +8,14 @@ from amsrecord._format.layouts import Block
 from amsrecord._hdf5 import chunktree
 from amsrecord._hdf5.shield import shielded
 from amsrecord._io.locks import WriterFile
+from amsrecord._io.rawfile import PAGE
 from amsrecord._store.direct import rehome
-from amsrecord._store.direct.growing import GrowingArray
+from amsrecord._store.direct.compressed import CompressedArray
+from amsrecord._store.direct.growing import GrowingArray, PlainArray
 from amsrecord._store.direct.headers import HeaderBlock
+from amsrecord._store.direct.slots import Slots
 from amsrecord._store.direct.space import Space
-from amsrecord._store.direct.tree import Plan
+from amsrecord._store.direct.tree import Plan, link
 from amsrecord._store.direct.verify import CheckedFile
 from amsrecord._store.engine import Additions
 
@@ -22,12 +25,12 @@ class DirectEngine:
 
     I1. The file is at least as long as its superblock says, and all that is linked lies within.
     I2. Every row below an array's length is written, in a chunk that its tree leads to.
-    I3. No byte of such a row changes, and no linked chunk or node moves. Nodes only gain entries.
-        (`amend` is the exception, for the last entry of the rollback log.)
+    I3. No byte of such a row changes, and no linked chunk or node moves. The exceptions are the
+        last entry of the rollback log (`amend`), and a compressed array's last chunk (`slots.py`).
     I4. The columns' lengths change in one write of the header block. That is the commit.
     I5. Where that write can tear, the trailer first holds the old and the new number of rows. So a
         torn commit is told from damage, and its lower length is a valid commit.
-    I6. The trailer's `used` covers all linked space, so nothing that is linked is given out again.
+    I6. The trailer's `used` covers all linked space but the slots, so none is given out again.
     I7. No committed row lacks its step, weight or extras. Where a torn write could do that to a
         loose companion (see `block_order`), it grows before the columns and shrinks after them.
 
@@ -39,9 +42,19 @@ class DirectEngine:
         self._raw, self._columns, self._column, self._frugal = raw, columns, columns[0], frugal
         self._superblock, self.writable = checked.superblock, checked.writable
         fanout, arrays = checked.superblock.fanout, checked.arrays
-        self._arrays = {name: GrowingArray(array, fanout) for name, array in arrays.items()}
+        self._arrays = {
+            name: (CompressedArray if array.header.gzip else PlainArray)(array, fanout)
+            for name, array in arrays.items()
+        }
         self._space = Space(raw, checked.superblock, checked.occupied)
+        compressed = [a for a in self._arrays.values() if isinstance(a, CompressedArray)]
+        self._slots = Slots(raw, self._space, compressed) if compressed else None
+        self._clean = checked.is_new and not compressed  # its slack holds nothing but trailers
+        self._pruning: Plan | None = None  # the trees in memory already look like its outcome
         if self.writable:
+            self._pruning = Plan(0)
+            for name, array in self._arrays.items():
+                array.prune(arrays[name].levels, self._pruning)
             self._block = HeaderBlock(raw, {name: array.header for name, array in arrays.items()})
             self._can_tear = raw.durable or not self._block.in_one_page
 
@@ -52,6 +65,11 @@ class DirectEngine:
             length = lengths[name] = (array := arrays[name]).length + len(block)
             if length > array.capacity:
                 full[name] = length
+        if self._pruning:
+            self._prune()
+        if self._slots:
+            size, opening = self._pack(blocks, full), blocks.keys() != {names.ROLLBACKS}
+            self._slots.make_room(size, rows, slack=not self._frugal, opening=opening)
         plan = self._plan(full)
         noted = bool(full) or self._can_tear
 
@@ -70,7 +88,7 @@ class DirectEngine:
             raw.write(address, data)
         if noted:
             space.note(plan.used, rows, lengths.get(self._column, rows))
-        # Step 4: link them, from the leaves up (I2).
+        # Step 4: link them, from the leaves up, and switch the chunks that filled (I2, C2).
         self._link(plan)
         # Step 5: write all lengths in one call (I4, I7).
         if raw.durable and (loose := self._block.loose & lengths.keys()):
@@ -78,29 +96,45 @@ class DirectEngine:
         self._write_lengths(lengths)
         self._frugal = False
 
+    def _prune(self) -> None:
+        if self._pruning and (self._pruning.links or self._pruning.roots):
+            self._link(self._pruning, pruning=True)
+            self._raw.barrier()  # the next entries go where the cut ones were
+        self._pruning = None
+        if self._slots:
+            self._slots.release()
+
+    def _pack(self, blocks: Mapping[str, Block], lengths: Mapping[str, int]) -> int:
+        """Compress what fills a chunk. Returns the most new space that the commit can take."""
+        size = 8 * bool(lengths)
+        for name, length in lengths.items():
+            array = self._arrays[name]
+            size += array.node_bytes(length)
+            if isinstance(array, CompressedArray):
+                size += array.pack(self._raw, blocks[name])
+            else:
+                size += blocks[name].nbytes + array.chunk_bytes + PAGE
+        return size
+
     def _plan(self, lengths: Mapping[str, int]) -> Plan:
         """Nodes and steps go before the rows, so that a file whose end is cut off keeps them."""
-        arrays, start = self._arrays, self._space.used
-        plan = Plan(start)
+        arrays, plan = self._arrays, Plan(self._space.used, self._space.holes)
         if lengths:
             nodes = plan.allocate(sum(arrays[name].node_bytes(lengths[name]) for name in lengths))
             order = sorted(lengths, key=lambda name: name != names.STEPS)
             addresses = {name: arrays[name].allocate(lengths[name], plan) for name in order}
             end, plan.used = plan.used, nodes
             for name, chunks in addresses.items():
-                arrays[name].index(chunks, plan)
+                if chunks:
+                    arrays[name].index(chunks, plan)
             plan.used = end
         return plan
 
-    def _link(self, plan: Plan) -> None:
-        if not (plan.links or plan.roots):
-            return
-        for writes in filter(None, [*map(plan.links.get, sorted(plan.links)), plan.roots]):
-            self._raw.barrier()
-            for address, data in writes:
-                self._raw.write(address, data)
-        for address, data in plan.roots:
-            self._block.mirror(address, data)
+    def _link(self, plan: Plan, *, pruning: bool = False) -> None:
+        if plan.links or plan.roots:
+            link(self._raw, plan, pruning=pruning)
+            for address, data in plan.roots:
+                self._block.mirror(address, data)
 
     def _write_lengths(self, lengths: Mapping[str, int]) -> None:
         self._raw.barrier()
@@ -121,23 +155,33 @@ class DirectEngine:
     def amend(self, name: str, row: Array) -> None:
         array = self._arrays[name]
         chunk, skipped = divmod(array.length - 1, array.header.chunk_rows)
-        self._raw.write(int(self._chunks(array)[chunk]) + skipped * row.nbytes, row.tobytes())
+        address = int(self._entries(array)["child"][chunk])
+        self._raw.write(address + skipped * row.nbytes, row.tobytes())
 
     def extend(self, additions: Additions, lengths: Mapping[str, int]) -> None:
         kept = {
-            name: rehome.Kept(array.header, array.fill, lengths[name], self._chunks(array))
+            name: rehome.Kept(array.header, array.fill, lengths[name], self._entries(array))
             for name, array in self._arrays.items()
         }
         shielded(lambda: rehome.rehome(self._raw, kept, additions))
 
-    def _chunks(self, array: GrowingArray) -> Array:
+    def _entries(self, array: GrowingArray) -> Array:
         header = array.header._replace(root=array.tree.root)
         levels = chunktree.read_levels(self._raw, header, self._superblock.fanout)
-        return chunktree.chunk_addresses(levels, header, array.length, self._raw.size())
+        return chunktree.chunk_entries(levels, header, array.length, self._raw.size())
 
     def finish(self) -> None:
-        for array in self._arrays.values() if self.writable else ():
-            array.clear_room(self._raw)
+        if self.writable:
+            self._prune()
+            for array in self._arrays.values():
+                if isinstance(array, PlainArray):
+                    array.clear_room(
+                        self._raw, self._space.trailers if self._clean else [(0, 2**63)]
+                    )
+            if self._slots:
+                self._slots.close(self._arrays[self._column].length)
+        elif self._slots:
+            return  # its slots may be linked
         self._space.trim()
 
     def close(self) -> None:

@@ -1,8 +1,13 @@
 """One array under the direct engine: its length, its chunks, and the room left in them."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
 from amsrecord._format.layouts import Block, Pieces
+from amsrecord._format.ranges import Ranges
+from amsrecord._hdf5.chunktree import Chunk, Node
 from amsrecord._hdf5.structures import U64
 from amsrecord._io.durable import DurableFile
 from amsrecord._io.rawfile import PAGE
@@ -13,16 +18,44 @@ _PIECE_BYTES = 2**20
 
 
 class GrowingArray:
+    """`capacity` is the length that it can reach without a change to its tree."""
+
+    capacity: int
+
+    def __init__(self, checked: CheckedArray, fanout: int):
+        self.header, self.fill = checked.header, checked.fill
+        self.tree = Tree(checked.header, fanout, checked.levels)
+        self.length = checked.header.shape[0]
+        self.row_bytes, self.chunk_bytes = self.header.row_bytes, self.header.chunk_bytes
+
+    def chunks_for(self, length: int) -> int:
+        return -(-length // self.header.chunk_rows)
+
+    def node_bytes(self, length: int) -> int:
+        """The space for the nodes that the tree gains if the array grows to `length`."""
+        return self.tree.new_bytes(self.chunks_for(length))
+
+    def prune(self, levels: list[list[Node]], plan: Plan) -> None:
+        """Plan to take off the tree what a kill or a rollback left, and is of no use."""
+        self.tree.prune(levels, self.tree.chunks, plan)
+
+    def index(self, chunks: Sequence[int | Chunk], plan: Plan) -> None:
+        root = self.tree.root
+        self.tree.grow(chunks, plan)
+        self._follow_root(root, plan)
+
+    def _follow_root(self, old: int, plan: Plan) -> None:
+        if self.tree.root != old:
+            plan.roots.append((self.header.root_at, U64.pack(self.tree.root)))
+
+
+class PlainArray(GrowingArray):
     """Chunks past its length, left by a kill or a rollback, are used again."""
 
     def __init__(self, checked: CheckedArray, fanout: int):
-        header, levels, chunks, self.fill = checked
-        self.header = header
-        self.tree = tree = Tree(header, fanout, levels)
-        self.length = header.shape[0]
-        self.row_bytes = header.row_bytes
-        self.chunk_bytes = header.chunk_rows * header.row_bytes
-        self.capacity = tree.chunks * header.chunk_rows
+        super().__init__(checked, fanout)
+        header, chunks = checked.header, checked.entries["child"]
+        self.capacity = self.tree.chunks * header.chunk_rows
         # The room after the last row, as [address, bytes] runs.
         self.room: list[list[int]] = []
         first, skipped = divmod(self.length, header.chunk_rows)
@@ -38,10 +71,6 @@ class GrowingArray:
         else:
             self.room.append([address, size])
 
-    def node_bytes(self, length: int) -> int:
-        """The space for the nodes that the tree gains if the array grows to `length`."""
-        return self.tree.new_bytes(-(-length // self.header.chunk_rows))
-
     def allocate(self, length: int, plan: Plan) -> list[int]:
         """All of a commit's chunks together, so that they take one write."""
         count = -(-(length - self.capacity) // self.header.chunk_rows)
@@ -50,12 +79,6 @@ class GrowingArray:
         self._add_room(address, size)
         self.capacity += count * self.header.chunk_rows
         return list(range(address, address + size, self.chunk_bytes))
-
-    def index(self, chunks: list[int], plan: Plan) -> None:
-        root = self.tree.root
-        self.tree.grow(chunks, plan)
-        if self.tree.root != root:
-            plan.roots.append((self.header.root_at, U64.pack(self.tree.root)))
 
     def write(self, raw: DurableFile, block: Block) -> None:
         if isinstance(block, Pieces):
@@ -75,12 +98,18 @@ class GrowingArray:
             data = data[run[1] :]
             del self.room[0]
 
-    def clear_room(self, raw: DurableFile) -> None:
-        """Put the fill value where HDF5 expects it: over dropped rows and old trailers."""
+    def clear_room(self, raw: DurableFile, suspects: Ranges) -> None:
+        """Put the fill value where HDF5 expects it: over dropped rows and old trailers.
+
+        Only the bytes in `suspects` can hold anything else.
+        """
         fill = np.zeros(1, np.uint8) if self.fill is None else self.fill
-        for address, size in self.room:
-            end = address + size
-            while (address := raw.next_data(address) if self.fill is None else address) < end:
+        for (start, size), (low, high) in itertools.product(self.room, suspects):
+            address, end = max(start, low), min(start + size, high)
+            while (
+                address < end
+                and (address := raw.next_data(address) if self.fill is None else address) < end
+            ):
                 piece = fill.repeat(min(end - address, _PIECE_BYTES) // fill.itemsize)
                 if raw.read(address, piece.nbytes) != piece.tobytes():
                     raw.write_rows(address, piece)

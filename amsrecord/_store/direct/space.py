@@ -1,10 +1,14 @@
 """The file's end: how far it is in use, and the slack that is kept beyond that."""
 
+import sys
+from collections.abc import Iterable
+
 from amsrecord._format import trailer
+from amsrecord._format.ranges import Ranges, merge
 from amsrecord._format.trailer import Trailer
 from amsrecord._hdf5.structures import U64, Superblock
 from amsrecord._io.locks import WriterFile
-from amsrecord._io.rawfile import round_up
+from amsrecord._io.rawfile import PAGE, round_up
 
 
 class Space:
@@ -15,19 +19,34 @@ class Space:
         self._eof, self._eof_at = superblock.eof, superblock.eof_at
         found = trailer.read_trailer(raw)
         self.used = found.used if found and found.used >= occupied else self._eof
+        self.holes: Ranges = []  # that this run has freed, the lowest last
+        self.trailers: Ranges = []  # that this run has written
 
     def reserve(self, used: int, low: int, high: int, *, slack: bool = True) -> None:
         """Make the file reach past `used`, with a trailer of these two lengths at its end."""
         needed = round_up(used, trailer.SIZE) + trailer.SIZE
-        spare = min(max(used, 2**18), max(used // 8, 2**26)) if slack else 0
-        if self._eof >= needed + spare // 2:
+        spare = _spare(used) if slack else 0
+        if self._eof >= needed + spare // 2 and not self._eof % trailer.SIZE:
             return
-        limit = _size_limit()
-        wanted = max(needed, min(needed + spare, limit) // trailer.SIZE * trailer.SIZE)
+        wanted = min(needed + spare, _size_limit()) // trailer.SIZE * trailer.SIZE
+        wanted = max(wanted, needed, round_up(self._eof, trailer.SIZE))
         if wanted > self._eof:
             self._raw.write(wanted - trailer.SIZE, Trailer(self.used, low, high).pack())
+            self.trailers.append((wanted - trailer.SIZE, wanted))
             self._raw.barrier()  # HDF5 refuses a file that is shorter than its superblock says
             self._set_eof(wanted)
+
+    def ahead_of(self, used: int, size: int, *, slack: bool) -> int:
+        """A place for `size` bytes at the far end of the slack that follows `used`."""
+        wanted = min(used + _spare(used) * slack, _size_limit() - size - 2 * trailer.SIZE)
+        return max(used, wanted // PAGE * PAGE)
+
+    def free(self, regions: Iterable[tuple[int, int]]) -> None:
+        """Nothing may link to them any more, even on the disk."""
+        holes = merge([*self.holes, *((a, min(b, self.used)) for a, b in regions if a < self.used)])
+        self.holes = list(reversed(holes))
+        if self.holes and self.holes[0][1] == self.used:
+            self.used = self.holes.pop(0)[0]
 
     def note(self, used: int, low: int, high: int) -> None:
         """Record that the space up to `used` is taken, and which change of length comes next."""
@@ -45,8 +64,14 @@ class Space:
         self._eof = eof
 
 
+def _spare(used: int) -> int:
+    return min(max(used, 2**18), max(used // 8, 2**26))
+
+
 def _size_limit() -> int:
-    import resource  # not on every platform, but wherever there is pwrite
+    if sys.platform == "win32":
+        return 2**62
+    import resource
 
     limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
     return 2**62 if limit == resource.RLIM_INFINITY else limit

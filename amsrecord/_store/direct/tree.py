@@ -1,15 +1,18 @@
-"""Growing a chunk tree. Nodes only ever gain entries, and nothing moves."""
+"""Growing a chunk tree, and pruning it. No node ever moves."""
 
 import dataclasses
 import struct
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from amsrecord._hdf5 import chunktree
-from amsrecord._hdf5.chunktree import COUNT_AT, NODE_HEAD, NODE_SIGNATURE, RIGHT_AT, Node
+from amsrecord._hdf5.chunktree import COUNT_AT, NODE_HEAD, NODE_SIGNATURE, RIGHT_AT, Chunk, Node
 from amsrecord._hdf5.structures import U64, UNDEFINED, Header
-from amsrecord._io.rawfile import round_up
+from amsrecord._io.durable import DurableFile
+from amsrecord._io.rawfile import SECTOR, round_up
 
 Write = tuple[int, bytes]
 
@@ -19,9 +22,10 @@ class Plan:
     """The space and the metadata writes of one commit."""
 
     used: int
+    holes: list[tuple[int, int]] = dataclasses.field(default_factory=list)  # free, below `used`
     # New nodes and unused slots, which no reader looks at yet.
     hidden: list[Write] = dataclasses.field(default_factory=list)
-    # By level. They go from the leaves up, so that the tree never has a gap.
+    # By level. A tree grows from its leaves up and is pruned from its root, so it never has a gap.
     links: dict[int, list[Write]] = dataclasses.field(default_factory=lambda: defaultdict(list))
     roots: list[Write] = dataclasses.field(default_factory=list)  # into the header block
 
@@ -29,6 +33,46 @@ class Plan:
         address = round_up(self.used, alignment)
         self.used = address + size
         return address
+
+    def fit(self, size: int) -> int:
+        """Space for a compressed chunk, which can lie anywhere."""
+        while self.holes:
+            start, stop = self.holes.pop()
+            if start + size <= stop:
+                self.holes.append((start + size, stop))
+                return start
+        return self.allocate(size, 1)
+
+
+def link(raw: DurableFile, plan: Plan, *, pruning: bool = False) -> None:
+    """Write a plan's links level by level, each after all that it depends on is synced."""
+    levels = [*map(plan.links.__getitem__, sorted(plan.links)), plan.roots]
+    for writes in filter(None, reversed(levels) if pruning else levels):
+        raw.barrier()
+        for address, data in writes:
+            raw.write(address, data)
+
+
+class Leaves(NamedTuple):
+    """How many entries a leaf takes, and where it lies: at `-offset`, modulo `modulus`.
+
+    A compressed chunk's entry is switched by one write, so it must not straddle a sector. Unless
+    its size divides a sector, a leaf fills only the two sectors around one gap between entries.
+    """
+
+    capacity: int
+    modulus: int = 8
+    offset: int = 0
+
+    @classmethod
+    def of(cls, header: Header, fanout: int) -> "Leaves":
+        if header.gzip is None:
+            return cls(fanout)
+        size = chunktree.entry_type(len(header.shape)).itemsize
+        if SECTOR % size == 0:
+            return cls(fanout, size, NODE_HEAD.size)
+        fitting = SECTOR // size
+        return cls(min(fanout, 2 * fitting), SECTOR, NODE_HEAD.size + fitting * size)
 
 
 class Tree:
@@ -38,49 +82,84 @@ class Tree:
     """
 
     def __init__(self, header: Header, fanout: int, levels: list[list[Node]]):
-        self._rank = len(header.shape)
-        self._chunk_rows = header.chunk_rows
-        self._chunk_bytes = header.chunk_rows * header.row_bytes
-        self._fanout = fanout
+        rank = len(header.shape)
+        self._chunk_rows, self._chunk_bytes = header.chunk_rows, header.chunk_bytes
+        self._fanout, self._leaves = fanout, Leaves.of(header, fanout)
+        self._node_bytes = chunktree.node_size(rank, fanout)
         self._edge = [nodes[-1].address for nodes in levels]  # leaf first
-        self._entry = struct.Struct(f"<IIQ{8 * self._rank}xQ")
+        self._entry = struct.Struct(f"<IIQ{8 * rank}xQ")
         self.chunks = sum(len(leaf.entries) for leaf in levels[0]) if levels else 0
 
     @property
     def root(self) -> int:
         return self._edge[-1] if self._edge else UNDEFINED
 
+    def _capacity(self, level: int) -> int:
+        return self._fanout if level else self._leaves.capacity
+
+    def _node_counts(self, chunks: int) -> list[int]:
+        """By level."""
+        counts = [-(-chunks // self._leaves.capacity)] if chunks else []
+        while counts and counts[-1] > 1:
+            counts.append(-(-counts[-1] // self._fanout))
+        return counts
+
     def new_bytes(self, chunks: int) -> int:
-        """The size of the nodes that `grow` adds on the way to this many chunks."""
+        """The most space that `grow` takes on the way to this many chunks."""
+        capacity, modulus, _ = self._leaves
+        if -(-chunks // capacity) == -(-self.chunks // capacity):
+            return 0
+        nodes = sum(self._node_counts(chunks)) - sum(self._node_counts(self.chunks))
+        return nodes * round_up(self._node_bytes, modulus) + modulus - 8
 
-        def nodes(children: int) -> int:
-            level = -(-children // self._fanout)
-            return level + (nodes(level) if level > 1 else 0)
+    def prune(self, levels: list[list[Node]], chunks: int, plan: Plan) -> None:
+        """Plan the writes that leave this many chunks, and no link to a node without a parent.
 
-        return (nodes(chunks) - nodes(self.chunks)) * chunktree.node_size(self._rank, self._fanout)
+        The first entry that is cut off becomes its node's closing key.
+        """
+        self._edge, self.chunks = [], chunks
+        for level, count in enumerate(self._node_counts(chunks)):
+            node, kept = levels[level][count - 1], (chunks - 1) % self._capacity(level) + 1
+            if kept < len(node.entries):
+                plan.links[level].append((node.address + COUNT_AT, struct.pack("<H", kept)))
+            if node.right != UNDEFINED:
+                plan.links[level].append((node.address + RIGHT_AT, U64.pack(UNDEFINED)))
+            self._edge.append(node.address)
+            chunks = count
 
-    def grow(self, children: list[int], plan: Plan) -> None:
-        """Plan the writes that add chunks at these addresses."""
+    def switch(self, chunk: Chunk, plan: Plan) -> None:
+        """Plan the write that puts this in the place of the last chunk."""
+        index, (size, mask, address) = self.chunks - 1, chunk
+        at = self._edge[0] + NODE_HEAD.size + index % self._leaves.capacity * self._entry.size
+        plan.links[0].append((at, self._entry.pack(size, mask, index * self._chunk_rows, address)))
+
+    def grow(self, children: Sequence[int | Chunk], plan: Plan) -> None:
+        """Plan the writes that add these chunks. An address stands for a plain one."""
         present, old_root = self.chunks, self.root
         self.chunks += len(children)
         span, level = self._chunk_rows, 0
         while level < len(self._edge) or len(children) > 1 or (level == 0 and children):
+            capacity = self._capacity(level)
             if level < len(self._edge):
-                used = (present - 1) % self._fanout + 1
-                fitting = children[: self._fanout - used]
+                used = (present - 1) % capacity + 1
+                fitting, rest = children[: capacity - used], children[capacity - used :]
                 self._fill(level, used, present, fitting, span, plan)
-                children = self._add_nodes(
-                    level, present + len(fitting), children[len(fitting) :], span, plan
-                )
+                children = rest and self._add_nodes(level, present + len(fitting), rest, span, plan)
                 if children and level == len(self._edge) - 1 and old_root != UNDEFINED:
                     children, present = [old_root, *children], 0
             else:
                 children = self._add_nodes(level, 0, children, span, plan)
-            present = -(-present // self._fanout)
-            span, level = span * self._fanout, level + 1
+            present = -(-present // capacity)
+            span, level = span * capacity, level + 1
 
     def _fill(
-        self, level: int, used: int, first: int, children: list[int], span: int, plan: Plan
+        self,
+        level: int,
+        used: int,
+        first: int,
+        children: Sequence[int | Chunk],
+        span: int,
+        plan: Plan,
     ) -> None:
         node = self._edge[level]
         if children or level:  # above the leaves, the closing key moves with every new chunk
@@ -90,12 +169,11 @@ class Tree:
             plan.links[level].append((node + COUNT_AT, struct.pack("<H", used + len(children))))
 
     def _add_nodes(
-        self, level: int, first: int, children: list[int], span: int, plan: Plan
+        self, level: int, first: int, children: Sequence[int | Chunk], span: int, plan: Plan
     ) -> list[int]:
-        if not children:
-            return []
-        size = chunktree.node_size(self._rank, self._fanout)
-        starts = range(0, len(children), self._fanout)
+        capacity, modulus, offset = Leaves(self._fanout) if level else self._leaves
+        size, starts = round_up(self._node_bytes, modulus), range(0, len(children), capacity)
+        plan.used = round_up(plan.used + offset, modulus) - offset
         address = plan.allocate(len(starts) * size)
         nodes = list(range(address, plan.used, size))
         left = self._edge[level] if level < len(self._edge) else UNDEFINED
@@ -103,19 +181,21 @@ class Tree:
             plan.links[level].append((left + RIGHT_AT, U64.pack(address)))
         images = []
         for start, before, after in zip(starts, [left, *nodes], [*nodes[1:], UNDEFINED]):
-            own = children[start : start + self._fanout]
+            own = children[start : start + capacity]
             head = NODE_HEAD.pack(NODE_SIGNATURE, level, len(own), before, after)
             images.append((head + self._entries(first + start, own, span)).ljust(size, b"\0"))
         plan.hidden.append((address, b"".join(images)))
         self._edge[level : level + 1] = nodes[-1:]
         return nodes
 
-    def _entries(self, first: int, children: list[int], span: int) -> bytes:
-        pack = self._entry.pack
+    def _entries(self, first: int, children: Sequence[int | Chunk], span: int) -> bytes:
+        pack, size = self._entry.pack, self._chunk_bytes
         bound = min((first + len(children)) * span, self.chunks * self._chunk_rows)
         entries = [
-            pack(self._chunk_bytes, 0, (first + index) * span, child)
-            for index, child in enumerate(children)
+            pack(size, 0, index * span, child)
+            if isinstance(child, int)
+            else pack(child.size, child.mask, index * span, child.address)
+            for index, child in enumerate(children, first)
         ]
         return b"".join(entries) + pack(0, 0, bound, 0)[:-8]
 
@@ -124,20 +204,20 @@ def is_regular(levels: list[list[Node]], header: Header, fanout: int) -> bool:
     """Whether a tree has the shape that `Tree` gives, so that it can safely grow in place.
 
     HDF5 leaves nodes part full, at addresses where a field can straddle two sectors, and with a
-    closing key that cannot be moved in one step. A kill can leave a sibling link half made.
+    closing key that cannot be moved in one step.
     """
     if not levels:
         return True
     end_row = sum(len(leaf.entries) for leaf in levels[0]) * header.chunk_rows
-    for nodes in levels:
+    for level, nodes in enumerate(levels):
+        capacity, modulus, offset = Leaves(fanout) if level else Leaves.of(header, fanout)
         last = nodes[-1]
         if (
-            any(len(node.entries) != fanout for node in nodes[:-1])
-            or not len(last.entries)
-            or last.address % 8
-            or last.right != UNDEFINED
+            any(len(node.entries) != capacity for node in nodes[:-1])
+            or not 0 < len(last.entries) <= capacity
+            or any((node.address + offset) % modulus for node in nodes)
             or int(last.bound["row"]) < end_row
             or np.any(last.bound["rest"])
         ):
             return False
-    return True
+    return len(levels) == 1 or len(levels[-1][0].entries) > 1

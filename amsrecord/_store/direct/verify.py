@@ -6,10 +6,19 @@ import h5py
 import numpy as np
 
 from amsrecord._checks import Array
+from amsrecord._format import names
 from amsrecord._format.survey import Survey
-from amsrecord._hdf5 import chunktree
-from amsrecord._hdf5.chunktree import Node
-from amsrecord._hdf5.structures import Damaged, Header, Superblock, Unsupported, read_superblock
+from amsrecord._hdf5 import chunktree, codec
+from amsrecord._hdf5.chunktree import Chunk, Node
+from amsrecord._hdf5.structures import (
+    ByteSource,
+    Damaged,
+    Header,
+    Superblock,
+    Unsupported,
+    read_exactly,
+    read_superblock,
+)
 from amsrecord._store import metadata
 from amsrecord._store.direct.headers import is_block
 from amsrecord._store.direct.tree import is_regular
@@ -18,15 +27,26 @@ from amsrecord._store.direct.tree import is_regular
 class CheckedArray(NamedTuple):
     header: Header
     levels: list[list[Node]]
-    chunks: Array  # their addresses
+    entries: Array  # of its chunks
     fill: Array | None
 
 
 class CheckedFile(NamedTuple):
     superblock: Superblock
     arrays: dict[str, CheckedArray]
-    occupied: int  # where the last structure ends
+    occupied: int  # where the last structure ends, slots aside
     writable: bool  # as it is; if not, it needs new metadata first
+    is_new: bool = False  # so that all of its space is still zeros
+
+
+def _check_last_chunk(source: ByteSource, name: str, header: Header, entries: Array) -> None:
+    """The next commit will unpack it, if it is part full."""
+    index, held = divmod(header.shape[0], header.chunk_rows)
+    for size, mask, address in Chunk.all_of(entries[index : index + bool(held)]):
+        try:
+            codec.unpack(read_exactly(source, address, size), mask, header)
+        except Damaged as damage:
+            raise Damaged(f"the last {held:,} rows of {name!r} are lost: {damage}") from None
 
 
 def check_file(survey: Survey) -> CheckedFile:
@@ -35,28 +55,40 @@ def check_file(survey: Survey) -> CheckedFile:
         raise max(survey.obstacles, key=lambda obstacle: isinstance(obstacle, Damaged))
     source, fanout, superblock = survey.source, survey.fanout, read_superblock(survey.source)
     arrays, regions = {}, [np.array([[0, superblock.eof_at + 56]])]
+    slots = []
     for name, header in survey.headers.items():
         if not (header.chunk_rows and header.unlimited and header.links == 1):
             raise Unsupported(f"{name!r} is not unlimited, or has a second name")
+        if header.gzip and name == names.ROLLBACKS:
+            raise Unsupported(f"{name!r} is compressed")
         levels = chunktree.read_levels(source, header, fanout)
-        chunks = chunktree.chunk_addresses(levels, header, header.shape[0], superblock.eof)
+        entries = chunktree.chunk_entries(levels, header, header.shape[0], superblock.eof)
         chunktree.check_keys(levels, header)
         chunktree.check_siblings(source, levels, len(header.shape), fanout)
         # Opening it has HDF5 check the messages that our parser passes over.
         fill = metadata.fill_value(h5py.h5d.open(survey.file.id, name.encode()))
-        arrays[name] = CheckedArray(header, levels, chunks, fill)
+        arrays[name] = CheckedArray(header, levels, entries, fill)
         nodes = np.array([node.address for level in levels for node in level], np.int64)
+        starts = entries["child"].astype(np.int64)
+        chunks = np.column_stack([starts, starts + entries["size"]])
+        if header.gzip:
+            unfinished = entries["row"] + header.chunk_rows > header.shape[0]
+            in_slot = unfinished & (entries["mask"] == header.gzip.raw_mask)
+            slots.append(chunks[in_slot])
+            chunks = chunks[~in_slot]
+            _check_last_chunk(source, name, header, entries)
         regions += [
             np.array([[header.address, header.end]]),
             np.column_stack([nodes, nodes + chunktree.node_size(len(header.shape), fanout)]),
-            np.column_stack([chunks, chunks + header.chunk_rows * header.row_bytes]),
+            chunks,
         ]
     # No write to one structure may be able to land in another.
-    spans = np.concatenate(regions)
+    occupied = int(np.concatenate(regions)[:, 1].max())
+    spans = np.concatenate(regions + slots)
     spans = spans[np.argsort(spans[:, 0])]
     if (spans[1:, 0] < spans[:-1, 1]).any() or spans[-1, 1] > superblock.eof:
         raise Damaged("its chunks and metadata overlap, or lie past its end")
     regular = all(is_regular(array.levels, array.header, fanout) for array in arrays.values())
     if not (writable := regular and is_block(survey.headers)):
         metadata.check_movable(survey.file, arrays)
-    return CheckedFile(superblock, arrays, int(spans[-1, 1]), writable)
+    return CheckedFile(superblock, arrays, occupied, writable)

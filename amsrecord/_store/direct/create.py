@@ -1,0 +1,142 @@
+"""A new file, made in memory in one pass and written in one call."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+
+from amsrecord._checks import Array
+from amsrecord._format import names
+from amsrecord._format.labels import write_labels
+from amsrecord._format.schema import STEP_ARRAYS, StoredArray, create_array
+from amsrecord._format.snapshot import Snapshot
+from amsrecord._hdf5.chunktree import entry_type
+from amsrecord._hdf5.editor import open_overlay
+from amsrecord._hdf5.overlay import Overlay
+from amsrecord._hdf5.structures import U64, Header, Unsupported, read_header, read_superblock
+from amsrecord._io.rawfile import PAGE, RawFile
+from amsrecord._store.direct import headers
+from amsrecord._store.direct.verify import CheckedArray, CheckedFile
+from amsrecord._store.engine import Additions
+
+T = TypeVar("T")
+Order = list[str | None]  # None stands for a spacer
+
+
+def create(
+    raw: RawFile, additions: Additions, prepare: Callable[[h5py.File], object] = bool
+) -> tuple[Snapshot, CheckedFile]:
+    """Fill an empty file, and say what a survey and a check of it would find.
+
+    `prepare` can give the root more attributes first. `Unsupported` comes before any write.
+    """
+    arrays = additions.arrays
+
+    def build(start: int, order: Order) -> tuple[Overlay, dict[str, int], str | None]:
+        image = Overlay(None, 0)
+        image.put(0, _empty_file())
+        with allocating_from(image, start, order, arrays) as file:
+            datasets = create_headers(file, order, arrays, {})
+            prepare(file)
+            identity = write_labels(file["/"], additions.schema, additions.attrs)
+            parents = h5py.h5p.create(h5py.h5p.LINK_CREATE)
+            parents.set_create_intermediate_group(True)
+            for name in arrays:
+                parents.set_char_encoding(not name.isascii())
+                h5py.h5o.link(datasets[name], file.id, name.encode(), parents)
+            return image, addresses_of(datasets), identity
+
+    image, made, identity = lay_out(arrays, len(_empty_file()), build)
+    superblock = read_superblock(image)
+    raw.write(0, image.read(0, superblock.eof))
+    stored = {name: array._replace(address=made[name].address) for name, array in arrays.items()}
+    missing: dict[str, list[tuple[int, int]]] = {e.name: [] for e in additions.schema.extras}
+    found = Snapshot(
+        raw.path,
+        schema=additions.schema,
+        arrays=stored,
+        file_id=identity,
+        missing=missing,
+        root=superblock.root,
+    )
+    none = np.empty(0, entry_type(1))
+    checked = {name: CheckedArray(made[name], [], none, None) for name in arrays}
+    return found, CheckedFile(superblock, checked, superblock.eof, writable=True, is_new=True)
+
+
+@functools.cache
+def _empty_file() -> bytes:
+    image = Overlay(None, 0)
+    open_overlay(image).close()
+    return image.read(0, image.size)
+
+
+def lay_out(
+    arrays: Mapping[str, StoredArray],
+    after: int,
+    build: Callable[[int, Order], tuple[Overlay, dict[str, int], T]],
+) -> tuple[Overlay, dict[str, Header], T]:
+    """Have `build` make a header block at an address, until it comes out as the engine needs it."""
+    order: Order = [*headers.block_order(arrays)]
+    start = headers.block_start(after, order[0])
+    while True:
+        image, addresses, result = build(start, order)
+        made = _read_headers(image, addresses)
+        # An integer's header has its root address elsewhere than a float's. A spacer moves it.
+        crooked = next((name for name in order if name and headers.straddles(made[name])), None)
+        if crooked is None or order[order.index(crooked) - 1] is None:
+            break
+        order.insert(order.index(crooked), None)
+    if not headers.is_block(made):
+        raise Unsupported("this version of HDF5 lays out dataset headers in an unknown way")
+    return image, made, result
+
+
+def _read_headers(image: Overlay, addresses: Mapping[str, int]) -> dict[str, Header]:
+    """Most are alike to the byte, and are parsed once."""
+    made: dict[str, Header] = {}
+    model, content = None, b""
+    for name, address in addresses.items():
+        if model is None or image.read(address, len(content)) != content:
+            model = read_header(image, address)
+            content = image.read(address, model.end - address)
+        made[name] = model.moved_by(address - model.address)
+    return made
+
+
+def allocating_from(
+    image: Overlay, start: int, order: Order, arrays: Mapping[str, StoredArray]
+) -> h5py.File:
+    """Open it such that HDF5 puts the next headers at `start`, one after the other."""
+    image.put(read_superblock(image).eof_at, U64.pack(start))
+    image.truncate(start)
+    axes = sum(len(array.field.shape) for array in arrays.values())  # which can lengthen a header
+    return open_overlay(image, meta_block_size=headers.HEADER_BYTES * len(order) + 32 * axes + PAGE)
+
+
+def create_headers(
+    file: h5py.File,
+    order: Order,
+    arrays: Mapping[str, StoredArray],
+    fills: Mapping[str, Array | None],
+) -> dict[str | int, h5py.h5d.DatasetID]:
+    """Empty datasets that are not linked yet. Copying a like one's settings is far quicker."""
+    created = []
+    models: dict[Hashable, tuple[Any, ...]] = {}
+    for name in order:
+        array = arrays[name] if name else STEP_ARRAYS[names.ROLLBACKS]
+        fill = fills.get(name or "")
+        kind = (array.field.dtype, array.field.shape, *array[1:3], None if fill is None else name)
+        if kind in models:
+            created.append(h5py.h5d.create(file.id, None, *models[kind]))
+        else:
+            created.append(new := create_array(file, array, fill).id)
+            models[kind] = new.get_type(), new.get_space(), new.get_create_plist()
+    # HDF5 gives the place of a spacer away as soon as nothing holds it.
+    return {name or index: dataset for index, (name, dataset) in enumerate(zip(order, created))}
+
+
+def addresses_of(datasets: Mapping[str | int, h5py.h5d.DatasetID]) -> dict[str, int]:
+    return {k: h5py.h5o.get_info(v).addr for k, v in datasets.items() if isinstance(k, str)}

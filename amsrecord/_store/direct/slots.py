@@ -1,0 +1,75 @@
+"""Where the unfinished chunks of compressed arrays wait, uncompressed, for their other rows."""
+
+from amsrecord._io.durable import DurableFile
+from amsrecord._io.rawfile import PAGE, round_up
+from amsrecord._store.direct.compressed import CompressedArray
+from amsrecord._store.direct.space import Space
+from amsrecord._store.direct.tree import Plan, link
+
+
+class Slots:
+    """Each entry of a chunk tree has its own filter mask, so one chunk can skip the filters.
+
+    C1. An array's part full last chunk lies raw in a slot, and rows go into it in place. When it is
+        full, or the file is closed, it is compressed into new space.
+    C2. A chunk moves by one write of its entry, which lies within a sector. Both places hold all of
+        its committed rows by then. A chunk that is full of committed rows never moves.
+    C3. No space is used again before the write that unlinked it is synced. So an array has two
+        slots, and the commit that fills one starts the next chunk in the other.
+    C4. Slots lie in the slack, above all other linked space, and move up before that reaches them.
+        So closing leaves no gap where they were.
+    """
+
+    def __init__(self, raw: DurableFile, space: Space, arrays: list[CompressedArray]):
+        self._raw, self._space, self._arrays = raw, space, arrays
+        self._placed = False  # whether this run has laid them out
+        left = (array.tail.address for array in arrays if array.tail)
+        self._floor = min((address for address in left if address >= space.used), default=2**63)
+
+    def make_room(self, size: int, rows: int, *, slack: bool, opening: bool) -> None:
+        """Have this much new space lie below the slots; and with `opening`, every tail in one.
+
+        `rows` is the columns' length.
+        """
+        space = self._space
+        if space.used + size <= self._floor and (self._placed or not opening):
+            return
+        total = sum(2 * array.slot_bytes for array in self._arrays)
+        floor = space.ahead_of(round_up(space.used + size, PAGE), total, slack=slack)
+        tails = sorted((a.tail.address, a.tail.size) for a in self._arrays if a.tail)
+        for address, length in tails:
+            if address < floor + total and floor < address + length:
+                floor = round_up(address + length, PAGE)
+        space.reserve(floor + total, rows, rows, slack=False)
+        plan, address = Plan(space.used), floor
+        for array in self._arrays:
+            array.move(self._raw, address, plan)
+            address += 2 * array.slot_bytes
+        link(self._raw, plan)
+        self.release()
+        self._floor, self._placed = floor, True
+
+    def release(self) -> None:
+        """Free the space of the chunks that were unlinked (C3)."""
+        if chunks := [chunk for array in self._arrays for chunk in array.unlinked]:
+            self._raw.barrier()
+            self._space.free((address, address + size) for size, _, address in chunks)
+            for array in self._arrays:
+                array.unlinked = []
+
+    def close(self, rows: int) -> None:
+        """Compress the last chunks. They come last, so the next run gets their space back."""
+        raw, space = self._raw, self._space
+        if not any(array.needs_closing(raw) for array in self._arrays):
+            return
+        arrays = [array for array in self._arrays if array.tail]
+        size = sum(array.pack_last(raw) for array in arrays)
+        self.make_room(size, rows, slack=False, opening=not all(a.is_open for a in arrays))
+        space.reserve(space.used + size, rows, rows, slack=False)
+        plan = Plan(space.used, space.holes)
+        for array in arrays:
+            array.allocate(array.length, plan)
+            array.write_packed(raw)
+        space.note(plan.used, rows, rows)
+        link(raw, plan)
+        raw.barrier()
