@@ -15,10 +15,11 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $$(git ls-files '*.c' '*.h' '*.cpp' '*.hpp')
 	$(BIN)/lint-imports
 
 # One benchmark: make bench ONLY=write
-ONLY ?= write tensors read load campaign sample
+ONLY ?= write background compress tensors read load campaign sample
 bench: $(VENV)/has-test $(VENV)/has-bench
 	for name in $(ONLY); do $(BIN)/python benchmarks/$$name.py || exit; done
 

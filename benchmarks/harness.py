@@ -6,9 +6,11 @@ import os
 import random
 import shutil
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -32,15 +34,15 @@ def timed(function, *arguments):
     return time.perf_counter() - started
 
 
-def race(contenders, rounds=5):
+def race(contenders, rounds=5, *, warm_up=True):
     """The median of what each contender returns. They take turns, after a warm-up round."""
     results = {name: [] for name in contenders}
     order = list(contenders)
-    for turn in range(rounds + 1):
+    for turn in range(rounds + warm_up):
         random.Random(turn).shuffle(order)
         for name in order:
             results[name].append(contenders[name]())
-    return {name: statistics.median(values[1:]) for name, values in results.items()}
+    return {name: statistics.median(values[warm_up:]) for name, values in results.items()}
 
 
 def verdict(what, value, target, *, at_most=False, unit="x"):
@@ -54,7 +56,7 @@ def _status(key):
     return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1024
 
 
-def _measure(function, arguments):
+def peak_here(function, *arguments):
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status("VmRSS")
     function(*arguments)
@@ -64,7 +66,22 @@ def _measure(function, arguments):
 def peak_mib(function, *arguments):
     """Peak resident memory above the imports, in a fresh process. Linux only."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_measure, (function, arguments))
+        return pool.apply(peak_here, (function, *arguments))
+
+
+def on_slow_disk(root, function, *arguments, microseconds=2000):
+    """Call it in a fresh process, in which each file call under `root` takes that much longer."""
+    library = root / "slowfs.so"
+    if not library.exists():
+        source = Path(__file__).with_name("slowfs.c")
+        flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, "-o", library, source, "-ldl"], check=True)
+    settings = {"LD_PRELOAD": library, "SLOWFS_DIR": root, "SLOWFS_MICROSECONDS": microseconds}
+    with (
+        mock.patch.dict(os.environ, {key: str(value) for key, value in settings.items()}),
+        multiprocessing.get_context("spawn").Pool(1) as pool,
+    ):
+        return pool.apply(function, arguments)
 
 
 def record_files(directory, files, rows, dtype="float64", **options):

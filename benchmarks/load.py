@@ -61,15 +61,12 @@ def evict(folder):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def other_conditions(folder, compressed):
+def other_conditions(folder):
     def cold():
         evict(folder)
         return timed(epoch, folder)
 
-    for name, seconds in race(
-        {"cold cache": cold, "gzip": lambda: timed(epoch, compressed)}, 1
-    ).items():
-        print(f"{name}: {FILES * ROWS / seconds / 1e6:.2f} million rows/s")
+    print(f"cold cache: {FILES * ROWS / cold() / 1e6:.2f} million rows/s")
 
     def wait_for_device(batch):
         time.sleep(0.0005)
@@ -121,9 +118,7 @@ def main():
     with scratch(2) as root:
         folder = record_files(root / "plain", FILES, ROWS, "float32")
         speed(folder)
-        other_conditions(
-            folder, record_files(root / "gzip", FILES, ROWS, "float32", compression="gzip")
-        )
+        other_conditions(folder)
         sharded_reads(folder)
         verdict("memory", peak_mib(epoch, folder), 178, at_most=True, unit=" MiB")
         quality(root / "quality")

@@ -55,8 +55,11 @@ def mlp(x, y, weights, queries, seed, steps=4000):
     return model(queries).detach().numpy()
 
 
-def compare(source, fit):
-    """Median RMSE, in standard deviations of the whole run, on cells that were not recorded."""
+def scorer(source):
+    """Gives a model's rows, RMSE and 99.9th percentile of the error, from a batch to train on.
+
+    Errors are in standard deviations of the whole run, on cells that were not recorded.
+    """
     train = source(test=False)
     flat = [side.reshape(-1, side.shape[-1]) for side in train]
     live = [side.std(0) > 1e-12 * np.abs(side).max() for side in flat]  # not inert
@@ -67,10 +70,21 @@ def compare(source, fit):
         return (values.reshape(-1, len(mean)) - mean)[:, live[side]] / std[live[side]]
 
     queries, truth = (scaled(values, side) for side, values in enumerate(source(test=True)))
-    results = {}
+
+    def score(fit, rows, seed):
+        x, y = scaled(rows["inputs"], 0), scaled(rows["outputs"], 1)
+        error = np.abs(fit(x, y, rows["weight"], queries, seed) - truth)
+        return len(x), np.sqrt(np.mean(error**2)), np.quantile(error, 0.999)
+
+    return score
+
+
+def compare(source, fit):
+    train, score, results = source(test=False), scorer(source), {}
+    total = train[0][..., 0].size
     for seed in SEEDS:
         coverage = recorded(*train, CoverageSampler(0.01, seed=seed))
-        share = len(coverage["weight"]) / len(flat[0])  # uniform sampling gets just as many rows
+        share = len(coverage["weight"]) / total  # uniform sampling gets just as many rows
         samples = {
             "uniform 1%": recorded(*train, UniformSampler(share, seed=seed)),
             "uniform 10%": recorded(*train, UniformSampler(10 * share, seed=seed)),
@@ -79,11 +93,8 @@ def compare(source, fit):
         if fit is mlp and source is physics.hydrogen:
             samples["coverage 1%, weighted"] = coverage
         for name, rows in samples.items():
-            x, y = scaled(rows["inputs"], 0), scaled(rows["outputs"], 1)
-            error = np.abs(fit(x, y, rows["weight"], queries, seed) - truth)
-            figures = len(x), np.sqrt(np.mean(error**2)), np.quantile(error, 0.999)
-            results.setdefault(name, []).append(figures)
-    print(f"{source.__name__}, {fit.__name__}, of {len(flat[0]):,} rows")
+            results.setdefault(name, []).append(score(fit, rows, seed))
+    print(f"{source.__name__}, {fit.__name__}, of {total:,} rows")
     medians = {name: list(map(statistics.median, zip(*runs))) for name, runs in results.items()}
     for name, (rows, rmse, tail) in medians.items():
         print(f"  {name}: {rows:,} rows, RMSE {rmse:.4f}, 99.9th percentile {tail:.3f}", flush=True)

@@ -56,13 +56,15 @@ def pytables(folder, columns, appends, commit=False):
                 file.flush()
 
 
-def adios(folder, columns, appends, commit=False):
+def open_adios(folder, columns, asynchronous=False):
+    """What appends, and what closes."""
     from adios2 import bindings  # the thin layer: faster than adios2.Stream
 
     library = bindings.ADIOS()
     io = library.DeclareIO("bench")
     io.SetEngine("BP5")
     io.SetParameter("StatsLevel", "0")
+    io.SetParameter("AsyncWrite", str(asynchronous))
     variables = [
         io.DefineVariable(
             f"c{i}", column, [*column.shape], [0] * column.ndim, [*column.shape], True
@@ -70,12 +72,21 @@ def adios(folder, columns, appends, commit=False):
         for i, column in enumerate(columns)
     ]
     engine = io.Open(str(folder / "adios.bp"), bindings.Mode.Write)
-    for _ in range(appends):
+
+    def append(_alive=library):
         engine.BeginStep()
         for variable, column in zip(variables, columns):
             engine.Put(variable, column)
         engine.EndStep()
-    engine.Close()
+
+    return append, engine.Close
+
+
+def adios(folder, columns, appends, commit=False):
+    append, close = open_adios(folder, columns)
+    for _ in range(appends):
+        append()
+    close()
 
 
 def arrow(folder, columns, appends, commit=False):
@@ -143,6 +154,16 @@ def lead(times, names):
     return min(times[name] for name in names) / times["amsrecord"]
 
 
+def starting(root):
+    def run(width):
+        seconds = timed(ours, root / "start", make_columns(width, 10), 1)
+        shutil.rmtree(root / "start")
+        return seconds * 1e3
+
+    for width, time_ in race({w: functools.partial(run, w) for w in (12, 110)}, 50).items():
+        print(f"Creating and closing a file of {width} columns: {time_:.1f} ms")
+
+
 def steady_run(folder, width, rows, appends, options):
     ours(folder, make_columns(width, rows), appends, "mappings", **options)
     shutil.rmtree(folder)
@@ -197,7 +218,9 @@ def main():
         verdict("lead over the other peers", lead(large[1], ["h5py", "PyTables", "ADIOS2"]), 2)
         committed = compare(root, 100, 10_000, commit=True)
         verdict("against ADIOS2", lead(committed[1], ["ADIOS2"]), 1)
-        compare(root, 1000, 300, width=110)
+        wide = compare(root, 1000, 300, width=110)
+        verdict("against Arrow", lead(wide[1], ["Arrow"]), 1)
+        starting(root)
         memory(root)
     chart([small, medium, large, committed])
     print(f"took {time.perf_counter() - started:.0f} s")

@@ -80,7 +80,7 @@ class Schema:
         # chunk is read whole.
         row_bytes = sum(side.row_bytes for side in self.sides) if self.layout.by_column else 0
         column_rows = 4096 if compression else 16384
-        while column_rows > 1024 and column_rows * row_bytes > 2 * 2**20:
+        while column_rows > 1024 and column_rows * row_bytes > _CHUNK_BYTES:
             column_rows //= 2
         arrays, size = {}, _COMPRESSED_CHUNK_BYTES if compression else _CHUNK_BYTES
         gzip = Gzip() if compression else None

@@ -3,6 +3,7 @@
 Shuffling turns a chunk into planes: the first byte of every value, then the second, and so on.
 """
 
+import bisect
 import struct
 
 import numpy as np
@@ -31,7 +32,8 @@ def pack(chunk: Array, header: Header) -> bytes:
     assert header.gzip is not None
     width = header.dtype.itemsize if header.gzip.shuffle else 1
     planes = np.ascontiguousarray(np.ravel(chunk).view(np.uint8).reshape(-1, width).T)
-    noisy = next((index for index in range(width) if not _is_noise(planes[index])), width)
+    # Noise starts at the lowest plane, and ends somewhere.
+    noisy = _is_noise(planes[0]) and bisect.bisect(planes, False, 1, key=lambda p: not _is_noise(p))
     data, cut = planes.reshape(-1).data, noisy * planes.shape[1]
     parts: list[bytes | memoryview] = [_STREAM_HEAD]
     for start in range(0, cut, _MOST_STORED):
@@ -46,7 +48,8 @@ def _is_noise(plane: Array) -> bool:
     pairs = plane[: len(plane) // 2 * 2].view(np.uint16)
     if len(pairs) < _SAMPLE_PAIRS // 4:
         return False
-    sample = np.sort(pairs[:: -(-len(pairs) // _SAMPLE_PAIRS)])
+    sample = pairs[:: -(-len(pairs) // _SAMPLE_PAIRS)].astype(np.uint32)  # which sorts far faster
+    sample.sort()
     return bool(np.count_nonzero(sample[1:] != sample[:-1]) > _NOISY_SHARE * len(sample))
 
 

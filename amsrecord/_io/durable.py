@@ -13,6 +13,7 @@ class DurableFile(RawFile):
     """
 
     durable = False
+    few_calls = False  # whether saving a call is worth a copy of its rows
 
     @functools.cached_property
     def _unsynced(self) -> list[tuple[int, bytes | None]]:  # None stands for a truncation

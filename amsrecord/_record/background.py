@@ -60,14 +60,16 @@ class BackgroundAppender(Appender):
     def _prepare(self, additions: Additions) -> Buffer:
         schema = self._schema = additions.schema
         self._lean = not self.file.direct or any(array.gzip for array in additions.arrays.values())
-        self._capacity = (_LEAN_BUFFER_BYTES if self._lean else _BUFFER_BYTES) // row_bytes(schema)
-        self._commit_rows = min(commit_rows(schema), self._capacity)
+        size = _LEAN_BUFFER_BYTES if self._lean else _BUFFER_BYTES
+        self._capacity = max(1, size // row_bytes(schema))
+        self._commit_rows = min(commit_rows(schema), max(1, self._capacity // 2))
         self._additions, self._due = additions, 0  # at 0, this append rings once it is kept
         return self._new_buffer(0)
 
     def _new_buffer(self, count: int) -> Buffer:
         capacity = max(count, self._capacity)
-        buffer = Buffer(self._schema, capacity, capacity, sampled=bool(self._options.sample))
+        sampled = bool(self._options.sample)
+        buffer = Buffer(self._schema, capacity, capacity, sampled=sampled, lazy=True)
         buffer.limit = self._commit_rows
         return buffer
 
@@ -88,7 +90,10 @@ class BackgroundAppender(Appender):
 
     def _switch(self, old: Buffer, count: int) -> Buffer:
         """Go on in the other buffer, which must first be free (B3)."""
-        alone = self._lean and max(count, old.capacity) > self._capacity
+        # A large append leaves no room for a second, where its commit takes as much again.
+        alone = (
+            self._lean and max(count, old.capacity) * row_bytes(self._schema) > _LEAN_BUFFER_BYTES
+        )
         self._wait_for(self.rows if alone else old.first)
         new, old.previous = old if alone else old.previous, None
         if new is None or count > new.capacity or count <= self._capacity < new.capacity:
@@ -203,7 +208,7 @@ class BackgroundAppender(Appender):
             self._count()
             if self._additions is not None and self._buffer is not None:
                 self.file.extend(self._additions)
-                self._additions = None
+                self._additions, self.file.raw.few_calls = None, True
             while self._stored < end:
                 buffer, stop = self._buffer, end
                 if buffer is not None and self._stored < buffer.first:

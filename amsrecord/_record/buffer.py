@@ -1,12 +1,15 @@
 """Where small appends wait for their commit, and the fast check that lets the usual ones in."""
 
+import math
+import mmap
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from amsrecord._checks import Array
+from amsrecord._checks import Array, DType
 from amsrecord._format import names
 from amsrecord._format.schema import Schema, Values
 from amsrecord._record.arguments import for_all_rows
@@ -17,7 +20,7 @@ Outcome = int | tuple[int, dict[str, Any]]
 _BYTES = 4 * 2**20
 _MOST_BYTES = 32 * 2**20
 _MOST_ROWS = 2**16
-_FEWEST_ROWS = 4096  # so that the write of a column is worth its system call
+_FEWEST_ROWS = 2**14  # so that the write of a column is worth its system call
 _FEW_ROWS = 128  # beyond this, a memoryview is too slow for strided columns
 _CHEAP_COPY_BYTES = 2**18  # copying more than this costs more than a quick commit
 _SEQUENCES = (list, tuple)
@@ -46,13 +49,17 @@ def worth_copying(schema: Schema, *, quick_commits: bool) -> int:
 class Buffer:
     """Rows, laid out as the file wants them. How much of it is in use is the caller's to know.
 
-    It takes appends of up to `largest` rows, and the fast check fills it up to `limit`.
+    It takes appends of up to `largest` rows, and the fast check fills it up to `limit`. A `lazy`
+    one is seldom filled, and takes memory only as far as it is.
     """
 
     first = 0  # the row of the file that goes into its first place
     previous: "Buffer | None" = None  # in the background, the one with the rows before that
 
-    def __init__(self, schema: Schema, capacity: int, largest: int, *, sampled: bool):
+    def __init__(
+        self, schema: Schema, capacity: int, largest: int, *, sampled: bool, lazy: bool = False
+    ):
+        empty: Callable[..., Array] = _lazily_empty if lazy and os.name == "posix" else np.empty
         by_column = schema.layout.by_column
         self.capacity = self.limit = capacity
         self.largest = largest
@@ -61,9 +68,9 @@ class Buffer:
         self._arrays: dict[str, Array] = {}  # rows first
         for name, field in schema.fields.items():
             if by_column and name in names.SIDES:  # padded, to keep out of each other's cache sets
-                self._arrays[name] = np.empty((field.shape[0], self.capacity + 16), field.dtype).T
+                self._arrays[name] = empty((field.shape[0], self.capacity + 16), field.dtype).T
             else:
-                self._arrays[name] = np.empty((self.capacity, *field.shape), field.dtype)
+                self._arrays[name] = empty((self.capacity, *field.shape), field.dtype)
         if names.WEIGHT in self._arrays:
             self._arrays[names.WEIGHT][:] = 1  # a Recorder samples every append, or none
         self._flags = [self._arrays[names.PREDICATE]] if names.PREDICATE in self._arrays else []
@@ -186,6 +193,12 @@ class Buffer:
         """Views of these rows of the file, which a later `put` overwrites."""
         own = slice(start - self.first, stop - self.first)
         return {name: array[own] for name, array in self._arrays.items()}
+
+
+def _lazily_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    """NumPy asks for huge pages, so that the first row would make all of a buffer resident."""
+    memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 def _view(side: Array, places: slice, shape: tuple[int, ...]) -> Array:

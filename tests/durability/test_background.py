@@ -7,7 +7,6 @@ import itertools
 import os
 import threading
 import time
-import tracemalloc
 
 import h5py
 import numpy as np
@@ -86,20 +85,28 @@ def test_the_timer_commits_when_no_append_comes(tmp_path):
 
 @pytest.mark.parametrize(("size", "most"), [(10_000, 64), (1_500_000, 64 + 2 * 35)])
 @pytest.mark.parametrize("compression", [None, "gzip"])
-def test_memory_is_bounded_since_appends_wait_for_the_disk(tmp_path, disk, size, most, compression):
-    values = np.random.default_rng(0).random((3, size))
-    tracemalloc.start()
-    disk.running.clear()
-    with Recorder(tmp_path, "gas", background=True, compression=compression) as rec:
-        release = threading.Timer(1, disk.running.set)
-        release.start()
-        for _ in range(6_000_000 // size):
-            rec.append(list(values[:2]), list(values[2:]))
-        assert disk.running.is_set()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < most * 2**20
-    np.testing.assert_array_equal(contents(rec.path)["output_0"], np.resize(values[2], 6_000_000))
+def test_memory_is_bounded_since_appends_wait_for_the_disk(tmp_path, size, most, compression):
+    source = f"""
+        import resource, threading
+        values, running = np.random.default_rng(0).random((3, {size})), threading.Event()
+        os.pwrite = lambda *arguments, real=os.pwrite: running.wait() and real(*arguments)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        options = dict(background=True, compression={compression!r})
+        with amsrecord.Recorder(sys.argv[1], "gas", **options) as rec:
+            threading.Timer(0.5, running.set).start()
+            for _ in range(6_000_000 // {size}):
+                rec.append(list(values[:2]), list(values[2:]))
+            assert running.is_set()
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    """
+    # Through a shell that forks, since a child starts with its parent's peak.
+    assert (
+        0
+        < int(run(["sh", "-c", '"$@"; true', "sh", *python(source, tmp_path)]).stdout)
+        < most * 1024
+    )
+    expected = np.resize(np.random.default_rng(0).random((3, size))[2], 6_000_000)
+    np.testing.assert_array_equal(contents(tmp_path / "gas_0.h5")["output_0"], expected)
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])

@@ -10,6 +10,7 @@ from amsrecord._hdf5 import codec
 from amsrecord._hdf5.chunktree import Chunk, Node
 from amsrecord._hdf5.structures import read_exactly
 from amsrecord._io.durable import DurableFile
+from amsrecord._io.joining import RowWriter
 from amsrecord._io.rawfile import PAGE, round_up
 from amsrecord._store.direct.growing import GrowingArray
 from amsrecord._store.direct.tree import Plan
@@ -115,14 +116,14 @@ class CompressedArray(GrowingArray):
         self.capacity = self._capacity_at(length)
         return chunks
 
-    def write(self, raw: DurableFile, block: Block) -> None:
+    def write(self, raw: RowWriter, block: Block) -> None:
         self.write_packed(raw)
         held = (self.length + len(block)) % self.header.chunk_rows
         if self.tail is not None and (count := min(held, len(block))):
             rows = np.ascontiguousarray(block[len(block) - count :])
             raw.write_rows(self.tail.address + (held - count) * self.row_bytes, rows)
 
-    def write_packed(self, raw: DurableFile) -> None:
+    def write_packed(self, raw: RowWriter) -> None:
         first, chunks = 0, self._placed
         for stop, (size, _, address) in enumerate(chunks, 1):
             start, end = chunks[first].address, address + size

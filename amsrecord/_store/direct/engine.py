@@ -7,6 +7,7 @@ from amsrecord._format import names
 from amsrecord._format.layouts import Block
 from amsrecord._hdf5 import chunktree
 from amsrecord._hdf5.shield import shielded
+from amsrecord._io.joining import Joiner, write_all
 from amsrecord._io.locks import WriterFile
 from amsrecord._io.rawfile import PAGE
 from amsrecord._store.direct import rehome
@@ -81,11 +82,14 @@ class DirectEngine:
         if new and (space.used > 2 * new or 2 * sum(b.nbytes for b in blocks.values()) > new):
             raw.preallocate(space.used, new)
         # Step 2: write the rows, past the lengths, where no reader looks (I3).
+        joiner = Joiner(raw, range(space.used, plan.used)) if full and raw.few_calls else None
         for name, block in blocks.items():
-            arrays[name].write(raw, block)
+            arrays[name].write(joiner or raw, block)
+        if joiner:
+            joiner.flush()
         # Step 3: write new nodes and unused slots, and the trailer (I5, I6).
-        for address, data in plan.hidden:
-            raw.write(address, data)
+        if plan.hidden:
+            write_all(raw, plan.hidden)
         if noted:
             space.note(plan.used, rows, lengths.get(self._column, rows))
         # Step 4: link them, from the leaves up, and switch the chunks that filled (I2, C2).

@@ -10,6 +10,7 @@ from amsrecord._format.ranges import Ranges
 from amsrecord._hdf5.chunktree import Chunk, Node
 from amsrecord._hdf5.structures import U64
 from amsrecord._io.durable import DurableFile
+from amsrecord._io.joining import RowWriter
 from amsrecord._io.rawfile import PAGE
 from amsrecord._store.direct.tree import Plan, Tree
 from amsrecord._store.direct.verify import CheckedArray
@@ -80,7 +81,7 @@ class PlainArray(GrowingArray):
         self.capacity += count * self.header.chunk_rows
         return list(range(address, address + size, self.chunk_bytes))
 
-    def write(self, raw: DurableFile, block: Block) -> None:
+    def write(self, raw: RowWriter, block: Block) -> None:
         if isinstance(block, Pieces):
             for piece in block:
                 self.write(raw, piece)

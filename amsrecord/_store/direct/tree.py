@@ -12,9 +12,8 @@ from amsrecord._hdf5 import chunktree
 from amsrecord._hdf5.chunktree import COUNT_AT, NODE_HEAD, NODE_SIGNATURE, RIGHT_AT, Chunk, Node
 from amsrecord._hdf5.structures import U64, UNDEFINED, Header
 from amsrecord._io.durable import DurableFile
+from amsrecord._io.joining import Write, write_all
 from amsrecord._io.rawfile import SECTOR, round_up
-
-Write = tuple[int, bytes]
 
 
 @dataclasses.dataclass
@@ -49,8 +48,7 @@ def link(raw: DurableFile, plan: Plan, *, pruning: bool = False) -> None:
     levels = [*map(plan.links.__getitem__, sorted(plan.links)), plan.roots]
     for writes in filter(None, reversed(levels) if pruning else levels):
         raw.barrier()
-        for address, data in writes:
-            raw.write(address, data)
+        write_all(raw, writes)
 
 
 class Leaves(NamedTuple):
