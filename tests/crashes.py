@@ -128,3 +128,26 @@ class Disk:
         survivor = self.path.with_name("survivor")
         survivor.write_bytes(self.image)
         return survivor
+
+
+class Fault:
+    """Fails the n-th call that changes a file, and if lasting, all later ones too."""
+
+    def __init__(self, monkeypatch, nth, code, lasting):
+        self.countdown, self.code, self.lasting, self.struck = nth, code, lasting, False
+        self.pwrite = os.pwrite
+        for name in ("pwrite", "ftruncate", "fsync", "link"):
+            monkeypatch.setattr(os, name, self.wrap(getattr(os, name)))
+
+    def wrap(self, real):
+        def call(*arguments):
+            self.countdown -= 1
+            if self.countdown == -1 or (self.countdown < 0 and self.lasting):
+                self.struck = True
+                raise OSError(self.code, os.strerror(self.code))
+            return real(*arguments)
+
+        return call
+
+    def lift(self):
+        self.countdown = 10**9

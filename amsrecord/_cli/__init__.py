@@ -6,12 +6,13 @@ from amsrecord._cli.convert import convert, plot
 from amsrecord._cli.demo import demo
 from amsrecord._cli.inspect import info, stats
 from amsrecord._cli.repair import check, repair, rollback
+from amsrecord._cli.sources import sources
 from amsrecord._cli.terminal import Commands
 
 
 @click.group(
     cls=Commands,
-    commands=[demo, info, stats, check, repair, rollback, convert, plot],
+    commands=[demo, info, stats, check, repair, rollback, convert, plot, sources],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="amsrecord")

@@ -9,7 +9,7 @@ from amsrecord._io.rawfile import PAGE
 Write = tuple[int, bytes]
 
 _FEWEST = 8  # writes, to be worth a read
-_MOST_BYTES = 2**22
+_MOST_BYTES = 2**21
 
 
 class RowWriter(Protocol):

@@ -3,34 +3,11 @@ import itertools
 import os
 
 import pytest
+from crashes import Fault
 from kinds import Kind
 from support import assert_holds, contents, python, record, rows, run, steps_in, write_like_ams
 
 from amsrecord import AmsrecordWarning, Error, Recorder
-
-
-class Fault:
-    """Fails the n-th call that changes a file, and if lasting, all later ones too."""
-
-    def __init__(self, monkeypatch, nth, code, lasting):
-        self.countdown, self.code, self.lasting, self.struck = nth, code, lasting, False
-        self.pwrite = os.pwrite
-        for name in ("pwrite", "ftruncate", "fsync", "link"):
-            monkeypatch.setattr(os, name, self.wrap(getattr(os, name)))
-
-    def wrap(self, real):
-        def call(*arguments):
-            self.countdown -= 1
-            if self.countdown == -1 or (self.countdown < 0 and self.lasting):
-                self.struck = True
-                raise OSError(self.code, os.strerror(self.code))
-            return real(*arguments)
-
-        return call
-
-    def lift(self):
-        self.countdown = 10**9
-
 
 KINDS = {
     "columns": (Kind(), 10, 140),

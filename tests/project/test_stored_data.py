@@ -1,5 +1,6 @@
 """Stored data keeps opening. Never regenerate these fixtures: a new format adds its own."""
 
+import gzip
 import json
 import pickle
 import shutil
@@ -140,3 +141,11 @@ def test_the_first_release_reads_format_1_and_refuses_format_2(tmp_path):
             amsrecord.Stats.load(sys.argv[1] + "/v2/stats.h5")
     """
     run(python(source, FIXTURES, tmp_path / "now"), cwd=tmp_path)
+
+
+def test_a_compressed_and_rounded_file_that_a_kill_left(tmp_path):
+    """Its last chunks are raw. The fixture is packed, since it is mostly slack."""
+    path = tmp_path / "gas_0.h5"
+    path.write_bytes(gzip.decompress((V1 / "gzip_killed_0.h5.gz").read_bytes()))
+    np.testing.assert_array_equal(amsrecord.open(path).read()["inputs"], rows(0, 10)[0])
+    assert_holds(record(tmp_path, 20, start=10, keep_bits=20), 30)

@@ -1,0 +1,93 @@
+/* Appends 8 + 4 float64 columns, and prints the seconds from opening to closing.
+ * Usage: native (amsrecord|hdf5|bare) FOLDER ROWS APPENDS */
+#define _GNU_SOURCE
+#include "amsrecord.h"
+
+#include <fcntl.h>
+#include <hdf5.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { INPUTS = 8, COLUMNS = 12, BUFFER_ROWS = 16384 };
+
+static const double *columns[COLUMNS];
+
+static int with_amsrecord(size_t rows, long appends) {
+    amsrecord *rec;
+    amsrecord_options options = amsrecord_defaults();
+    options.inputs = INPUTS, options.outputs = COLUMNS - INPUTS;
+    int failed = amsrecord_open(&rec, ".", "bench", 0, &options);
+    while (!failed && appends--)
+        failed = amsrecord_append_f64(rec, -1, rows, columns, columns + INPUTS, NULL);
+    return failed || amsrecord_close(rec);
+}
+
+/* What AMS does: chunks of 1,024 rows; extend, select the hyperslab, write. */
+static int with_hdf5(size_t rows, long appends) {
+    hsize_t none = 0, unlimited = H5S_UNLIMITED, chunk = 1024, count = rows;
+    hid_t file = H5Fcreate("bench.h5", H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT), sets[COLUMNS];
+    hid_t empty = H5Screate_simple(1, &none, &unlimited),
+          memory = H5Screate_simple(1, &count, NULL);
+    hid_t chunked = H5Pcreate(H5P_DATASET_CREATE);
+    int failed = H5Pset_chunk(chunked, 1, &chunk) < 0;
+    for (int i = 0; i < COLUMNS; i++) {
+        char name[24];
+        snprintf(name, sizeof name, "column_%d", i);
+        sets[i] =
+            H5Dcreate2(file, name, H5T_NATIVE_DOUBLE, empty, H5P_DEFAULT, chunked, H5P_DEFAULT);
+    }
+    for (hsize_t start = 0, end = count; !failed && appends--; start = end, end += count)
+        for (int i = 0; i < COLUMNS; i++) {
+            failed |= H5Dset_extent(sets[i], &end) < 0;
+            hid_t space = H5Dget_space(sets[i]);
+            H5Sselect_hyperslab(space, H5S_SELECT_SET, &start, NULL, &count, NULL);
+            failed |=
+                H5Dwrite(sets[i], H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, columns[i]) < 0;
+            H5Sclose(space);
+        }
+    for (int i = 0; i < COLUMNS; i++)
+        H5Dclose(sets[i]);
+    return H5Fclose(file) < 0 || failed;
+}
+
+/* memcpy and write, with no format at all. */
+static int bare(size_t rows, long appends) {
+    static double buffer[COLUMNS * BUFFER_ROWS];
+    int fd = open("bench.bin", O_WRONLY | O_CREAT, 0666), failed = 0;
+    size_t held = 0, size = rows * sizeof *buffer;
+    for (long left = appends * COLUMNS; left--;) {
+        if (rows > BUFFER_ROWS) {
+            failed |= write(fd, columns[left % COLUMNS], size) < 0;
+            continue;
+        }
+        memcpy((char *)buffer + held, columns[left % COLUMNS], size);
+        if ((held += size) + size > sizeof buffer || !left)
+            failed |= write(fd, buffer, held) < 0, held = 0;
+    }
+    return close(fd) || failed;
+}
+
+int main(int count, char **arguments) {
+    if (count != 5 || chdir(arguments[2])) return 2;
+    size_t rows = (size_t)atol(arguments[3]);
+    for (int i = 0; i < COLUMNS; i++) {
+        double *column = malloc(rows * sizeof *column);
+        for (size_t row = 0; row < rows; row++)
+            column[row] = drand48();
+        columns[i] = column;
+    }
+    struct timespec start, end;
+    char writer = *arguments[1];
+    H5open();
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    int failed = (writer == 'a'   ? with_amsrecord
+                  : writer == 'h' ? with_hdf5
+                                  : bare)(rows, atol(arguments[4]));
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%f\n",
+           (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) / 1e9);
+    return failed;
+}

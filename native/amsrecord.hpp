@@ -1,0 +1,206 @@
+// amsrecord for C++11 and later: a move-only class over amsrecord.h. docs/native.md is the manual.
+//
+// The C handle is called `amsrecord`, so the namespace is `ams`.
+#ifndef AMSRECORD_HPP
+#define AMSRECORD_HPP
+
+#include "amsrecord.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace ams {
+
+class Error : public std::runtime_error {
+  public:
+    Error(int code, const std::string &message) : std::runtime_error(message), code_(code) {}
+    int code() const noexcept { return code_; } // one of AMSRECORD_ERROR_*
+
+  private:
+    int code_;
+};
+
+struct Options {
+    std::size_t inputs = 0, outputs = 0; // needed only for a side without names
+    std::vector<std::string> input_names, output_names, input_units, output_units;
+    std::string prefix, run;
+    std::vector<std::size_t> grid;
+    std::size_t chunk_rows = 0;
+    std::int64_t restart_step = AMSRECORD_NO_STEP;
+    double flush_interval = 1;
+    bool float32 = false, predicate = false, fsync = false;
+    int layout = AMSRECORD_LAYOUT_AUTO;
+};
+
+// A view of a contiguous range of doubles or floats: a vector, an array, a span.
+struct Column {
+    Column(const double *first, std::size_t count) : data(first), size(count), value_bytes(8) {}
+    Column(const float *first, std::size_t count) : data(first), size(count), value_bytes(4) {}
+    template <class T, std::size_t N> Column(const T (&values)[N]) : Column(values, N) {}
+    template <class Range, class = decltype(std::declval<const Range &>().data())>
+    Column(const Range &values) : Column(values.data(), static_cast<std::size_t>(values.size())) {}
+
+    const void *data;
+    std::size_t size, value_bytes;
+};
+
+// A view of a contiguous range of bools or bytes, or of nothing. std::vector<bool> is not one.
+struct Flags {
+    Flags() = default;
+    template <class T>
+    Flags(const T *first, std::size_t count)
+        : data(reinterpret_cast<const std::uint8_t *>(first)), size(count), given(true) {
+        static_assert(sizeof(T) == 1, "flags must be bools or bytes");
+    }
+    template <class T, std::size_t N> Flags(const T (&values)[N]) : Flags(values, N) {}
+    template <class Range, class = decltype(std::declval<const Range &>().data())>
+    Flags(const Range &values) : Flags(values.data(), static_cast<std::size_t>(values.size())) {}
+
+    const std::uint8_t *data = nullptr;
+    std::size_t size = 0;
+    bool given = false;
+};
+
+class Recorder {
+  public:
+    Recorder(const std::string &directory, const std::string &domain_name, std::int64_t rank,
+             const Options &options) {
+        amsrecord_options own = amsrecord_defaults();
+        own.inputs = inputs_ = options.inputs ? options.inputs : options.input_names.size();
+        own.outputs = outputs_ = options.outputs ? options.outputs : options.output_names.size();
+        std::vector<const char *> texts[4];
+        own.input_names = pointers("input_names", options.input_names, inputs_, texts[0]);
+        own.output_names = pointers("output_names", options.output_names, outputs_, texts[1]);
+        own.input_units = pointers("input_units", options.input_units, inputs_, texts[2]);
+        own.output_units = pointers("output_units", options.output_units, outputs_, texts[3]);
+        own.prefix = options.prefix.empty() ? nullptr : text(options.prefix);
+        own.run = options.run.empty() ? nullptr : text(options.run);
+        if (options.grid.size() > AMSRECORD_MOST_GRID_AXES ||
+            std::count(options.grid.begin(), options.grid.end(), 0u))
+            refuse("a grid has up to 6 axes, and none of size 0");
+        std::copy(options.grid.begin(), options.grid.end(), own.grid);
+        for (std::size_t size : options.grid)
+            points_ *= size;
+        own.chunk_rows = options.chunk_rows;
+        own.restart_step = options.restart_step;
+        own.flush_interval = options.flush_interval;
+        own.float32 = options.float32;
+        own.predicate = options.predicate;
+        own.fsync = options.fsync;
+        own.layout = options.layout;
+        check(amsrecord_open(&handle_, text(directory), text(domain_name), rank, &own));
+    }
+
+    Recorder(Recorder &&other) noexcept { swap(other); }
+    Recorder &operator=(Recorder &&other) noexcept {
+        Recorder(std::move(other)).swap(*this);
+        return *this;
+    }
+
+    // It commits, but cannot report a failure: call close() first.
+    ~Recorder() {
+        if (amsrecord_close(handle_)) amsrecord_abandon(handle_);
+    }
+
+    // The ranges are all of one type and length. The step is -1 for none.
+    void append(std::int64_t step, const std::vector<Column> &inputs,
+                const std::vector<Column> &outputs = {}, Flags predicate = {}, Flags keep = {}) {
+        check_open();
+        if (inputs.size() != inputs_ || outputs.size() != outputs_)
+            refuse("the options say " + std::to_string(inputs_) + " inputs and " +
+                   std::to_string(outputs_) + " outputs, not " + std::to_string(inputs.size()) +
+                   " and " + std::to_string(outputs.size()));
+        const Column &first = inputs.front();
+        const std::size_t count = first.size / points_;
+        if (first.size % points_)
+            refuse(std::to_string(first.size) + " values are no whole number of grids of " +
+                   std::to_string(points_));
+        columns_.clear();
+        for (const std::vector<Column> *side : {&inputs, &outputs})
+            for (const Column &column : *side) {
+                if (column.value_bytes != first.value_bytes)
+                    refuse("give all floats or all doubles");
+                if (column.size != first.size)
+                    check_size("column " + std::to_string(columns_.size()), column.size,
+                               first.size);
+                columns_.push_back({column.data, points_ * column.value_bytes});
+            }
+        if (predicate.given) check_size("the predicate", predicate.size, count);
+        if (keep.given) check_size("the mask", keep.size, count);
+        check(amsrecord_append_strided(handle_, step, count, first.value_bytes, columns_.data(),
+                                       predicate.data, keep.data));
+    }
+
+    void flush() {
+        check_open();
+        check(amsrecord_flush(handle_));
+    }
+
+    // If it throws, the recorder stays open. Closing twice is harmless.
+    void close() {
+        check(amsrecord_close(handle_));
+        handle_ = nullptr;
+    }
+
+    std::int64_t rows() const { return amsrecord_rows(handle()); }
+    std::int64_t committed_rows() const { return amsrecord_committed_rows(handle()); }
+    std::int64_t last_step() const { return amsrecord_last_step(handle()); }
+    std::string path() const { return amsrecord_path(handle()); }
+
+    // For the C calls, such as amsrecord_append_table_f64.
+    amsrecord *handle() const {
+        check_open();
+        return handle_;
+    }
+
+  private:
+    void swap(Recorder &other) noexcept {
+        std::swap(handle_, other.handle_);
+        std::swap(inputs_, other.inputs_);
+        std::swap(outputs_, other.outputs_);
+        std::swap(points_, other.points_);
+    }
+
+    static void check(int code) {
+        if (code) throw Error(code, amsrecord_error());
+    }
+
+    [[noreturn]] static void refuse(const std::string &message) {
+        throw Error(AMSRECORD_ERROR_ARGUMENT, message);
+    }
+
+    void check_open() const {
+        if (!handle_) refuse("the recorder is closed, or was moved from");
+    }
+
+    static void check_size(const std::string &what, std::size_t found, std::size_t wanted) {
+        if (found != wanted)
+            refuse(what + " has " + std::to_string(found) + " values, and needs " +
+                   std::to_string(wanted));
+    }
+
+    static const char *text(const std::string &given) {
+        if (given.find('\0') != std::string::npos) refuse("a text holds a NUL character");
+        return given.c_str();
+    }
+
+    static const char *const *pointers(const char *what, const std::vector<std::string> &given,
+                                       std::size_t count, std::vector<const char *> &kept) {
+        if (given.empty()) return nullptr;
+        check_size(what, given.size(), count);
+        for (const std::string &each : given)
+            kept.push_back(text(each));
+        return kept.data();
+    }
+
+    amsrecord *handle_ = nullptr;
+    std::size_t inputs_ = 0, outputs_ = 0, points_ = 1;
+    std::vector<amsrecord_column> columns_;
+};
+
+} // namespace ams
+#endif

@@ -1,0 +1,267 @@
+/* The public calls: when rows are buffered, and when they are committed. */
+#include "amsrecord_internal.h"
+
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define BAD(...) amsrecord_fail(AMSRECORD_ERROR_ARGUMENT, __VA_ARGS__)
+
+enum {
+    BUFFER_BYTES = 1 << 21,
+    MOST_BUFFER_BYTES = 1 << 25,
+    FEWEST_ROWS = 1 << 13, /* so that the write of a column is worth its system call */
+    MOST_ROWS = 1 << 16,
+    CHEAP_COPY_BYTES = 1 << 16, /* for each array; copying more costs more than a commit */
+    PADDING = 192               /* keeps the buffers out of each other's cache sets */
+};
+
+static int64_t now(void) {
+    struct timespec time = {0, 0};
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+void amsrecord_abandon(amsrecord *rec) {
+    if (!rec) return;
+    amsrecord_store_release(rec);
+    for (size_t i = 0; rec->arrays && i < rec->columns + 2; i++)
+        free(rec->arrays[i].room.data);
+    for (int kind = 0; kind < LABELS; kind++)
+        free(rec->labels[kind].texts);
+    free(rec->path), free(rec->folder), free(rec->domain), free(rec->arrays), free(rec->given);
+    free(rec->block.data), free(rec->attributes.data), free(rec->entries.data), free(rec->memory);
+    free(rec);
+}
+
+int amsrecord_open(amsrecord **out, const char *directory, const char *domain_name, int64_t rank,
+                   const amsrecord_options *options) {
+    if (!out) return BAD("amsrecord_open needs a place for the handle");
+    amsrecord *rec = calloc(1, sizeof *rec);
+    *out = NULL;
+    if (!rec) return amsrecord_fail_memory();
+    rec->file = rec->placeholder = (File){.fd = -1, .lock_fd = -1};
+    rec->rank = rank, rec->pid = getpid();
+    rec->has_steps = -1, rec->step = rec->stored_step = AMSRECORD_NO_STEP;
+    int code = amsrecord_options_take(rec, directory, domain_name, options);
+    if (!code) code = amsrecord_store_open(rec, options->restart_step);
+    rec->due = now() + rec->interval;
+    if (code) amsrecord_abandon(rec);
+    *out = code ? NULL : rec;
+    return code;
+}
+
+static int check_handle(const amsrecord *rec) {
+    if (!rec) return BAD("the handle is NULL: did amsrecord_open succeed?");
+    if (rec->pid != getpid())
+        return BAD(
+            "the recorder of %s belongs to the parent of this forked process: open a new one",
+            rec->path);
+    if (rec->state == CLOSED)
+        return BAD("the recorder of %s is closed: call amsrecord_close again", rec->path);
+    return 0;
+}
+
+static int check_step(const amsrecord *rec, int64_t step) {
+    int64_t last = amsrecord_last_step(rec);
+    if (step < AMSRECORD_NO_STEP || step >= (int64_t)MOST_BYTES)
+        return BAD("the step must be from 0 to 2^62, or -1 for none, not %" PRId64, step);
+    if (rec->has_steps == (step < 0))
+        return BAD("earlier appends had %s step: give one in every append of a run, or in none",
+                   rec->has_steps ? "a" : "no");
+    if (step >= 0 && (step < last || (step == last && rec->step < 0)))
+        return BAD("step %" PRId64 " does not come after step %" PRId64 ", the last one given for "
+                   "%s. To restart from a checkpoint, open it with restart_step = %" PRId64
+                   ", which drops the rows from that step on",
+                   step, last, rec->path, step);
+    return 0;
+}
+
+/* Makes the file and the buffers fit for the first rows of this run. */
+static int start(amsrecord *rec, int stepped) {
+    size_t row_bytes = 0, at = 0;
+    for (size_t i = 0; i < rec->columns; i++)
+        row_bytes += rec->arrays[i].row_bytes;
+    uint64_t wide = rec->layout == AMSRECORD_LAYOUT_COLUMNS
+                        ? least(FEWEST_ROWS, MOST_BUFFER_BYTES / row_bytes)
+                        : 1;
+    rec->capacity = least(most(BUFFER_BYTES / most(row_bytes, 1), wide), MOST_ROWS);
+    rec->largest = rec->capacity / 2;
+    if (!rec->durable)
+        rec->largest = least(rec->largest, CHEAP_COPY_BYTES * rec->columns / row_bytes);
+    uint8_t *memory = malloc(rec->capacity * row_bytes + PADDING * rec->columns);
+    int code = memory ? amsrecord_store_prepare(rec, stepped) : amsrecord_fail_memory();
+    for (size_t i = 0; !code && i < rec->columns;
+         at += rec->capacity * rec->arrays[i++].row_bytes + PADDING)
+        rec->arrays[i].buffer = memory + at;
+    if (code) free(memory);
+    rec->memory = code ? NULL : memory;
+    return code;
+}
+
+/* Commits up to this row. Rows past `rows` are kept only if that lands. */
+static int commit(amsrecord *rec, uint64_t end, const Batch *batch) {
+    int code =
+        end > rec->stored ? amsrecord_store_commit(rec, end, batch) : amsrecord_store_recover(rec);
+    rec->rows = most(rec->rows, rec->stored);
+    if (!code) rec->due = now() + rec->interval;
+    return code;
+}
+
+static int is_due(const amsrecord *rec) { return rec->interval >= 0 && now() >= rec->due; }
+
+static int keep_rows(amsrecord *rec, int64_t step, const Batch *batch) {
+    if (!rec->memory) TRY(start(rec, step >= 0));
+    int large = batch->kept > rec->largest;
+    if (large || rec->rows - rec->stored + batch->kept > rec->capacity)
+        TRY(commit(rec, rec->rows, NULL));
+    const uint64_t first = rec->rows, end = first + batch->kept,
+                   entry[3] = {(uint64_t)step, first, end};
+    Bytes *entries = &rec->entries;
+    const size_t before = entries->size;
+    int goes_on = before && load(entries->data + before - 24, 8) == entry[0], code = 0;
+    if (goes_on) store(entries->data + before - 8, end, 8);
+    if (!goes_on && step >= 0) amsrecord_bytes_add(entries, entry, sizeof entry);
+    TRY(amsrecord_bytes_check(entries));
+    for (size_t i = 0; !large && i < rec->columns; i++) {
+        const Array *array = &rec->arrays[i];
+        size_t row = 0;
+        amsrecord_values_copy(rec, array, batch, &row, batch->kept,
+                              array->buffer + (first - rec->stored) * array->row_bytes);
+    }
+    if (large || is_due(rec))
+        code = commit(rec, end, large ? batch : NULL);
+    else
+        rec->rows = end;
+    if (rec->rows < end) { /* it is not kept, so neither is its step */
+        if (goes_on) store(entries->data + before - 8, first, 8);
+        entries->size = before;
+    }
+    return code;
+}
+
+int amsrecord_append_strided(amsrecord *rec, int64_t step, size_t rows, size_t value_bytes,
+                             const amsrecord_column *columns, const uint8_t *predicate,
+                             const uint8_t *keep) {
+    Batch batch = {rows, 0, value_bytes, columns, predicate, keep};
+    TRY(check_handle(rec));
+    TRY(check_step(rec, step));
+    TRY(amsrecord_values_check(rec, &batch));
+    const uint64_t before = rec->rows;
+    int code = batch.kept    ? keep_rows(rec, step, &batch)
+               : is_due(rec) ? commit(rec, before, NULL)
+                             : 0;
+    if (!code || rec->rows > before) rec->has_steps = step >= 0, rec->step = step;
+    return code;
+}
+
+/* Where the options have no outputs, any that are given would be dropped in silence. */
+static int check_sides(const amsrecord *rec, size_t rows, const void *inputs, const void *outputs) {
+    if (!rec) return check_handle(rec);
+    if (rows && (!inputs || !outputs != !rec->widths[1]))
+        return BAD("the options say %zu inputs and %zu outputs, but the %s", rec->widths[0],
+                   rec->widths[1],
+                   !inputs   ? "inputs are NULL"
+                   : outputs ? "outputs are not NULL"
+                             : "outputs are NULL");
+    return 0;
+}
+
+static int append_pointers(amsrecord *rec, int64_t step, size_t rows, size_t value_bytes,
+                           const void *inputs, const void *outputs, const uint8_t *predicate,
+                           const uint8_t *keep) {
+    TRY(check_sides(rec, rows, inputs, outputs));
+    amsrecord_column *column = rec->given;
+    for (int side = 0; rows && side < 2; side++)
+        for (size_t i = 0; i < rec->widths[side]; i++, column++) {
+            const void *list = side ? outputs : inputs;
+            column->data = value_bytes == 8 ? (const void *)((const double *const *)list)[i]
+                                            : (const void *)((const float *const *)list)[i];
+            column->stride = rec->points * value_bytes;
+        }
+    return amsrecord_append_strided(rec, step, rows, value_bytes, rec->given, predicate, keep);
+}
+
+static int append_tables(amsrecord *rec, int64_t step, size_t rows, size_t value_bytes,
+                         const amsrecord_column *tables, const uint8_t *predicate,
+                         const uint8_t *keep) {
+    TRY(check_sides(rec, rows, tables[0].data, tables[1].data));
+    amsrecord_column *column = rec->given;
+    for (size_t side = 0, cell = rec->points * value_bytes; rows && side < 2; side++) {
+        if (rec->widths[side] && tables[side].stride < rec->widths[side] * cell)
+            return BAD(
+                "the %s stride is %zu, but a row takes %zu bytes: give it in bytes, as sizeof does",
+                side ? "output" : "input", tables[side].stride, rec->widths[side] * cell);
+        for (size_t i = 0; i < rec->widths[side]; i++)
+            *column++ =
+                (amsrecord_column){(const char *)tables[side].data + i * cell, tables[side].stride};
+    }
+    return amsrecord_append_strided(rec, step, rows, value_bytes, rec->given, predicate, keep);
+}
+
+int amsrecord_append_f64(amsrecord *rec, int64_t step, size_t rows, const double *const *inputs,
+                         const double *const *outputs, const uint8_t *predicate) {
+    return append_pointers(rec, step, rows, 8, inputs, outputs, predicate, NULL);
+}
+
+int amsrecord_append_f32(amsrecord *rec, int64_t step, size_t rows, const float *const *inputs,
+                         const float *const *outputs, const uint8_t *predicate) {
+    return append_pointers(rec, step, rows, 4, inputs, outputs, predicate, NULL);
+}
+
+int amsrecord_append_where_f64(amsrecord *rec, int64_t step, size_t rows,
+                               const double *const *inputs, const double *const *outputs,
+                               const uint8_t *predicate, const uint8_t *keep) {
+    return append_pointers(rec, step, rows, 8, inputs, outputs, predicate, keep);
+}
+
+int amsrecord_append_where_f32(amsrecord *rec, int64_t step, size_t rows,
+                               const float *const *inputs, const float *const *outputs,
+                               const uint8_t *predicate, const uint8_t *keep) {
+    return append_pointers(rec, step, rows, 4, inputs, outputs, predicate, keep);
+}
+
+int amsrecord_append_table_f64(amsrecord *rec, int64_t step, size_t rows, const double *inputs,
+                               size_t input_stride, const double *outputs, size_t output_stride,
+                               const uint8_t *predicate, const uint8_t *keep) {
+    const amsrecord_column tables[2] = {{inputs, input_stride}, {outputs, output_stride}};
+    return append_tables(rec, step, rows, 8, tables, predicate, keep);
+}
+
+int amsrecord_append_table_f32(amsrecord *rec, int64_t step, size_t rows, const float *inputs,
+                               size_t input_stride, const float *outputs, size_t output_stride,
+                               const uint8_t *predicate, const uint8_t *keep) {
+    const amsrecord_column tables[2] = {{inputs, input_stride}, {outputs, output_stride}};
+    return append_tables(rec, step, rows, 4, tables, predicate, keep);
+}
+
+int amsrecord_flush(amsrecord *rec) {
+    struct stat status;
+    TRY(check_handle(rec));
+    TRY(commit(rec, rec->rows, NULL));
+    if (rec->state == ABSENT || rec->reported_gone) return 0;
+    if (fstat(rec->file.fd, &status)) return amsrecord_fail_system("examine the file", rec->path);
+    if (!(rec->reported_gone = !status.st_nlink)) return 0;
+    return amsrecord_fail(
+        AMSRECORD_ERROR_SYSTEM,
+        "%s was deleted or replaced while it is recorded, as AMS's staging does. Its "
+        "rows are lost, and so are later ones: close this recorder and open a new one",
+        rec->path);
+}
+
+int amsrecord_close(amsrecord *rec) {
+    if (rec && rec->pid == getpid() && rec->state != CLOSED) {
+        TRY(amsrecord_flush(rec));
+        TRY(amsrecord_store_finish(rec));
+    }
+    amsrecord_abandon(rec);
+    return 0;
+}
+
+int64_t amsrecord_rows(const amsrecord *rec) { return rec ? (int64_t)rec->rows : 0; }
+int64_t amsrecord_committed_rows(const amsrecord *rec) { return rec ? (int64_t)rec->committed : 0; }
+const char *amsrecord_path(const amsrecord *rec) { return rec ? rec->path : ""; }
+
+int64_t amsrecord_last_step(const amsrecord *rec) {
+    return !rec ? AMSRECORD_NO_STEP : rec->step >= 0 ? rec->step : rec->stored_step;
+}

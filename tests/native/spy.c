@@ -1,0 +1,28 @@
+/* Sends the library's calls that change a file to a function of the tests. See compiled.py. */
+#include <errno.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returns the result, or an error number negated. */
+typedef int64_t Spy(int call, int fd, const void *first, const void *second, int64_t size,
+                    int64_t address);
+
+static Spy *spy;
+
+void spy_on(Spy *function) { spy = function; }
+
+static int64_t result(int64_t value) {
+    if (value < 0) errno = (int)-value;
+    return value < 0 ? -1 : value;
+}
+
+int64_t __wrap_pwrite64(int fd, const void *data, size_t size, int64_t address) {
+    return result(spy(0, fd, data, NULL, (int64_t)size, address));
+}
+int __wrap_ftruncate64(int fd, int64_t size) {
+    return (int)result(spy(1, fd, NULL, NULL, size, 0));
+}
+int __wrap_fsync(int fd) { return (int)result(spy(2, fd, NULL, NULL, 0, 0)); }
+int __wrap_link(const char *old, const char *path) {
+    return (int)result(spy(3, -1, old, path, 0, 0));
+}

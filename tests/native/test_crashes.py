@@ -1,0 +1,129 @@
+"""Every kill, power loss and failed write of the C library, judged as Python's are."""
+
+import errno
+import itertools
+import os
+import random
+
+import pytest
+from compiled import FULL, NativeError, NativeRecorder, native, record_natively
+from crashes import Disk, Fault, apply, kill_states, power_loss_states
+from kinds import Kind
+from scenarios import Run, Scenario
+from support import assert_holds, contents, rows, steps_in
+
+from amsrecord import Recorder
+
+
+def earlier(count, per_step, widths=(2, 1), chunk_rows=4):
+    return lambda to: record_natively(to, Kind(widths), count, per_step, chunk_rows=chunk_rows)
+
+
+SCENARIOS = {
+    "creation": Scenario((3, 2, 9), options={"chunk_rows": 4}, stepped=False),
+    "predicates": Scenario((3, 6), options={"chunk_rows": 4, "store_predicate": True}),
+    "second level": Scenario((3, 70, 1), earlier(62, 31, (1, 1), 1), (1, 1)),
+    "third level": Scenario((3,), earlier(4094, 2047, (1,), 1), (1,)),
+    "steps come later": Scenario((3,), earlier(6, None)),
+    "wide": Scenario((2,), earlier(5, 5, (14, 2), 8), (14, 2)),
+    "rollback": Scenario((3, 30), earlier(20, 5), options={"restart_step": 2}),
+    "wide rollback": Scenario((), earlier(4, 3, (14, 2)), (14, 2), {"restart_step": 1}),
+    "rows larger than a page": Scenario((1, 2), options={"chunk_rows": 2}, grid=(30, 20)),
+}
+
+
+def played(tmp_path, name, **options):
+    run = Run(tmp_path, SCENARIOS[name], recorder=native(SCENARIOS[name].kind), **options)
+    image = bytearray(run.before or b"")
+    for entry in run.log:
+        apply(image, entry)
+    assert image == (tmp_path / run.path.name).read_bytes(), "a write escaped the log"
+    return run
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_every_kill(tmp_path, name):
+    assert played(tmp_path, name).check_every_kill() > 8
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_power_loss_with_fsync(tmp_path, name):
+    run = played(tmp_path, name, fsync=True)
+    for done, image in power_loss_states(run.before, run.log, random.Random(name), 3):
+        run.resume(run.judge(image, run.allowed(done), may_tear=True))
+
+
+@pytest.mark.parametrize("name", ["second level", "wide", "rollback"])
+@pytest.mark.parametrize("killed", ["C", "Python"])
+def test_each_goes_on_after_any_kill_of_the_other(tmp_path, name, killed):
+    in_c = native(SCENARIOS[name].kind)
+    run = Run(tmp_path, SCENARIOS[name], recorder=in_c if killed == "C" else Recorder)
+    for done, _, image in kill_states(run.before, run.log):
+        steps = run.judge(image, run.allowed(done), may_tear=name == "wide")
+        if killed == "C":
+            run.resume(steps, Recorder)
+            in_c(run.folder, "gas").close()
+        else:
+            run.resume(steps, in_c)
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "lasting", "end"),
+    [
+        ({"flush_interval": 0}, errno.ENOSPC, True, 140),
+        ({"flush_interval": None, "fsync": True}, errno.EIO, False, 140),
+        ({"flush_interval": None, "chunk_rows": 4096}, errno.EDQUOT, True, 50_000),
+    ],
+)
+def test_a_fault_at_every_write(tmp_path, options, code, lasting, end):
+    for nth in itertools.count():
+        rec = NativeRecorder(tmp_path / str(nth), "gas", **{"chunk_rows": 2, **options})
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            fault = Fault(monkeypatch, nth, code, lasting)
+            for step, stop in enumerate([10, end, None]):
+                try:
+                    rec.append(*rows(rec.rows, stop), step=step) if stop else rec.close()
+                except NativeError as error:
+                    assert (error.code == FULL) == lasting and str(rec.path.parent) in str(error)
+                    if rec.path.exists():
+                        stored = len(contents(rec.path)["input_0"])
+                        assert stored == rec.committed_rows or "fsync" in options
+                        assert_holds(rec.path, stored)
+                    fault.lift()
+                    rec.append(*rows(rec.rows, stop), step=step) if stop else rec.close()
+        assert steps_in(assert_holds(rec.path, end)).tolist() == [0] * 10 + [1] * (end - 10)
+        assert os.listdir(rec.path.parent) == ["gas_0.h5"]
+        if not fault.struck:
+            break
+    assert nth > 15
+
+
+@pytest.mark.parametrize("evict", [False, True])
+@pytest.mark.parametrize("calls", [("fsync",), ("pwrite", "ftruncate")])
+def test_rows_count_once_they_are_on_the_disk(tmp_path, calls, evict):
+    for nth in itertools.count():
+        path, failures = record_natively(tmp_path / str(nth), Kind(), 7, chunk_rows=2), 0
+        rec = NativeRecorder(path.parent, "gas", fsync=True, flush_interval=0)
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            disk = Disk(monkeypatch, path, nth, calls, evict=evict)
+            for step, stop in enumerate([10, 140, None]):
+                for _ in range(2):
+                    try:
+                        rec.append(*rows(rec.rows, stop), step=step) if stop else rec.close()
+                    except NativeError:
+                        failures += 1
+                    assert len(contents(disk.after_power_loss())["input_0"]) >= rec.committed_rows
+                assert rec.committed_rows == (stop or 140)
+        assert failures == disk.struck
+        assert (
+            steps_in(assert_holds(disk.after_power_loss(), 140))[7:].tolist() == [0] * 3 + [1] * 130
+        )
+        if not disk.struck:
+            break
+    assert nth > 5
+
+
+def test_short_writes(tmp_path, monkeypatch):
+    pwrite = os.pwrite
+    monkeypatch.setattr(os, "pwrite", lambda fd, data, at: pwrite(fd, data[:7], at))
+    assert_holds(record_natively(tmp_path, Kind(), 300, 100, chunk_rows=64), 300)

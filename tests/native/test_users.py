@@ -1,0 +1,137 @@
+"""The sources as users get and build them, and the examples under a real launcher."""
+
+import os
+import re
+import sys
+
+import numpy as np
+import pytest
+from compiled import FORTRAN_FLAGS, tool
+from support import BIN, ROOT, contents, example, run
+
+import amsrecord
+
+STRICT = "-Wall -Wextra -Werror"
+CONSUMER = """
+cmake_minimum_required(VERSION 3.16)
+project(consumer {languages})
+{line}
+foreach(source {sources})
+  add_executable(${{source}}.exe ${{source}})
+  target_link_libraries(${{source}}.exe amsrecord::amsrecord)
+endforeach()
+"""
+
+
+def from_manual(language, page="docs/native.md"):
+    return re.search(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)[1]
+
+
+def cmake(source, build, *options):
+    flags = [f"-DCMAKE_{language}_FLAGS={STRICT}" for language in ("C", "CXX", "Fortran")]
+    run([tool("cmake"), "-S", source, "-B", build, *flags, *options])
+    run(["cmake", "--build", build])
+
+
+def assert_records(program, **options):
+    run([program], cwd=program.parent, **options)
+    data = amsrecord.open(program.parent / "run")
+    assert (len(data), data.output_names, data.locate(-1).step) == (300, ("pressure",), 99)
+    batch = data.read()
+    np.testing.assert_allclose(batch["outputs"][:, 0], 0.4 * batch["inputs"].prod(1), 1e-6)
+    data.files[0].unlink()
+
+
+def test_every_way_to_build_from_a_wheel(tmp_path):
+    for name in ("cc", "g++", "gfortran", "pkg-config"):
+        tool(name)
+    run([BIN / "python", "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT])
+    run(
+        [
+            BIN / "python",
+            "-m",
+            "pip",
+            "install",
+            "--no-deps",
+            "-t",
+            "site",
+            *tmp_path.glob("*.whl"),
+        ],
+        cwd=tmp_path,
+    )
+    installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": "site"}}
+    assert "site" in run(
+        [sys.executable, "-c", "import amsrecord; print(amsrecord)"], **installed
+    ).stdout.split("/")
+    command = [sys.executable, "-m", "amsrecord", "sources", "recorder"]
+    for _ in range(2):
+        run(command, **installed)
+    for language, name in [("c", "main.c"), ("cpp", "main.cpp"), ("fortran", "main.f90")]:
+        (tmp_path / name).write_text(from_manual(language))
+    (tmp_path / "readme.f90").write_text(from_manual("fortran", "README.md"))
+
+    run(["sh", "-c", f"cc {STRICT} -Irecorder main.c recorder/*.c"], cwd=tmp_path)
+    assert_records(tmp_path / "a.out")
+
+    text = CONSUMER.format(
+        languages="C CXX Fortran",
+        line="add_subdirectory(recorder)",
+        sources="main.c main.cpp main.f90",
+    )
+    (tmp_path / "CMakeLists.txt").write_text(text)
+    cmake(tmp_path, tmp_path / "inside")
+    for name in ("main.c", "main.cpp", "main.f90"):
+        assert_records(tmp_path / f"inside/{name}.exe")
+
+    cmake(tmp_path / "recorder", tmp_path / "alone", "-DCMAKE_INSTALL_LIBDIR=lib")
+    run(["cmake", "--install", tmp_path / "alone", "--prefix", tmp_path / "prefix"])
+    for language, name in [("C", "main.c"), ("Fortran", "main.f90")]:
+        text = CONSUMER.format(
+            languages=language, line="find_package(amsrecord 1.0 REQUIRED)", sources=name
+        )
+        (tmp_path / "CMakeLists.txt").write_text(text)
+        cmake(tmp_path, tmp_path / language, f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}")
+        assert_records(tmp_path / language / f"{name}.exe")
+
+    flags = "$(PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --cflags --libs amsrecord)"
+    run(["sh", "-c", f"gfortran {' '.join(FORTRAN_FLAGS)} readme.f90 {flags}"], cwd=tmp_path)
+    assert_records(tmp_path / "a.out")
+
+    mine = (tmp_path / "CMakeLists.txt").read_text()
+    done = run([*command[:-1], "."], check=False, **installed)
+    assert done.returncode and "nothing was copied" in " ".join(done.stderr.split())
+    assert (tmp_path / "CMakeLists.txt").read_text() == mine and not (
+        tmp_path / "amsrecord.h"
+    ).exists()
+    (tmp_path / "recorder/amsrecord.h").write_text("an earlier release")
+    run([*command, "--overwrite"], **installed)
+    assert (tmp_path / "recorder/amsrecord.h").read_bytes() == (
+        ROOT / "native/amsrecord.h"
+    ).read_bytes()
+
+
+def test_the_examples_under_mpi(tmp_path):
+    """The wheel of MPICH has no Fortran bindings, so this takes the system's."""
+    compilers = [
+        f"-DMPI_{k}_COMPILER={tool(v + '.mpich')}"
+        for k, v in [("CXX", "mpicxx"), ("Fortran", "mpif90")]
+    ]
+    cmake(ROOT / "examples/compiled", tmp_path, *compilers)
+    launcher = [tool("mpiexec.mpich"), "-n", 2]
+    solver = [*launcher, tmp_path / "shallow_water"]
+    run([*solver, tmp_path / "whole", 300])
+    assert run([*solver, tmp_path / "cut", 300, 170], check=False).returncode
+    assert len(contents(tmp_path / "cut/riemann_1.h5")["input_0"]) == 170 * 500
+    assert "steps 100 to 299" in run([*solver, tmp_path / "cut", 300]).stdout
+    for name in ("riemann_0.h5", "riemann_1.h5"):
+        whole, cut = contents(tmp_path / "whole" / name), contents(tmp_path / "cut" / name)
+        assert cut.pop("amsrecord/rollbacks").tolist() == [100 * 500]
+        for key in cut:
+            np.testing.assert_array_equal(cut[key], whole[key])
+    assert float(example("compiled/train.py", tmp_path / "cut").split()[4]) < 0.1
+
+    run([*launcher, tmp_path / "heat", tmp_path / "heat-run", 20])
+    windows = amsrecord.open(tmp_path / "heat-run").windows(20).read()["inputs"]
+    assert windows.shape == (2, 20, 1, 32, 64)
+    assert windows.sum((0, 2, 3, 4)) == pytest.approx(windows[:, 0].sum(), 1e-4)  # heat is kept
+    assert windows[:, -1].max() < 0.9 * windows[:, 0].max()

@@ -1,0 +1,49 @@
+// The C++ class. Row r holds r, r + 1/16 and -r.
+#include "amsrecord.hpp"
+
+#include <array>
+#include <iostream>
+#include <type_traits>
+
+static_assert(!std::is_copy_constructible<ams::Recorder>::value, "it owns its handle");
+static_assert(std::is_nothrow_move_constructible<ams::Recorder>::value, "so vectors can hold it");
+
+template <class Call> static void refused(Call call) {
+    try {
+        call();
+        std::cout << "accepted\n";
+    } catch (const ams::Error &error) {
+        std::cout << error.code() << ' ' << error.what() << '\n';
+    }
+}
+
+int main(int, char **arguments) {
+    ams::Options options;
+    options.input_names = {"density", "energy"};
+    options.outputs = 1;
+    options.output_units = {"Pa"};
+    options.predicate = true;
+    ams::Recorder first(arguments[1], "gas", 0, options);
+    const std::vector<double> x = {0, 1, 99}, two = {0, 0};
+    const std::array<double, 3> y = {{0.0625, 1.0625, 99}};
+    const double z[] = {0, -1, 99};
+    const bool flags[] = {true, false, true};
+    const std::vector<char> keep = {1, 1, 0};
+    first.append(0, {x, y}, {z}, flags, keep);
+
+    std::vector<ams::Recorder> moved;
+    moved.push_back(std::move(first));
+    ams::Recorder &rec = moved.front();
+    const std::vector<float> a = {2}, b = {2.0625}, c = {-2};
+    rec.append(1, {a, b}, {ams::Column(c.data(), 1)}, ams::Flags(flags + 1, 1));
+    refused([&] { first.flush(); });
+    refused([&] { rec.append(2, {x, two}, {z}, flags); });
+    refused([&] { rec.append(2, {x}, {z}, flags); });
+    refused([&] { rec.append(2, {two, two}, {two}, flags); });
+    refused([&] { rec.append(2, {x, y}, {c}, flags); });
+    refused([&] { rec.append(0, {x, y}, {z}, flags); });
+    refused([&] { ams::Recorder second(arguments[1], "gas", 0, options); });
+    options.input_units = {"kg"};
+    refused([&] { ams::Recorder other(arguments[1], "gas", 1, options); });
+    std::cout << rec.rows() << ' ' << rec.committed_rows() << ' ' << rec.last_step() << '\n';
+} // The destructor commits.
