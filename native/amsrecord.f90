@@ -249,8 +249,12 @@ contains
     integer :: shapes(2, 2)
     shapes(:, 1) = shape(inputs)
     shapes(:, 2) = -1
-    if (present(outputs)) shapes(:, 2) = shape(outputs)
-    call append_f32(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    if (present(outputs)) then
+      shapes(:, 2) = shape(outputs)
+      call append_f32(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    else
+      call append_f32(self, shapes, inputs, [0.0_c_float], step, predicate, keep, stat, errmsg)
+    end if
   end subroutine
 
   subroutine append_f32_3(self, inputs, outputs, step, predicate, keep, stat, errmsg)
@@ -264,8 +268,12 @@ contains
     integer :: shapes(3, 2)
     shapes(:, 1) = shape(inputs)
     shapes(:, 2) = -1
-    if (present(outputs)) shapes(:, 2) = shape(outputs)
-    call append_f32(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    if (present(outputs)) then
+      shapes(:, 2) = shape(outputs)
+      call append_f32(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    else
+      call append_f32(self, shapes, inputs, [0.0_c_float], step, predicate, keep, stat, errmsg)
+    end if
   end subroutine
 
   subroutine append_f32_4(self, inputs, outputs, step, predicate, keep, stat, errmsg)
@@ -279,8 +287,12 @@ contains
     integer :: shapes(4, 2)
     shapes(:, 1) = shape(inputs)
     shapes(:, 2) = -1
-    if (present(outputs)) shapes(:, 2) = shape(outputs)
-    call append_f32(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    if (present(outputs)) then
+      shapes(:, 2) = shape(outputs)
+      call append_f32(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    else
+      call append_f32(self, shapes, inputs, [0.0_c_float], step, predicate, keep, stat, errmsg)
+    end if
   end subroutine
 
   subroutine append_f64_2(self, inputs, outputs, step, predicate, keep, stat, errmsg)
@@ -294,8 +306,12 @@ contains
     integer :: shapes(2, 2)
     shapes(:, 1) = shape(inputs)
     shapes(:, 2) = -1
-    if (present(outputs)) shapes(:, 2) = shape(outputs)
-    call append_f64(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    if (present(outputs)) then
+      shapes(:, 2) = shape(outputs)
+      call append_f64(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    else
+      call append_f64(self, shapes, inputs, [0.0_c_double], step, predicate, keep, stat, errmsg)
+    end if
   end subroutine
 
   subroutine append_f64_3(self, inputs, outputs, step, predicate, keep, stat, errmsg)
@@ -309,8 +325,12 @@ contains
     integer :: shapes(3, 2)
     shapes(:, 1) = shape(inputs)
     shapes(:, 2) = -1
-    if (present(outputs)) shapes(:, 2) = shape(outputs)
-    call append_f64(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    if (present(outputs)) then
+      shapes(:, 2) = shape(outputs)
+      call append_f64(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    else
+      call append_f64(self, shapes, inputs, [0.0_c_double], step, predicate, keep, stat, errmsg)
+    end if
   end subroutine
 
   subroutine append_f64_4(self, inputs, outputs, step, predicate, keep, stat, errmsg)
@@ -324,8 +344,12 @@ contains
     integer :: shapes(4, 2)
     shapes(:, 1) = shape(inputs)
     shapes(:, 2) = -1
-    if (present(outputs)) shapes(:, 2) = shape(outputs)
-    call append_f64(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    if (present(outputs)) then
+      shapes(:, 2) = shape(outputs)
+      call append_f64(self, shapes, inputs, outputs, step, predicate, keep, stat, errmsg)
+    else
+      call append_f64(self, shapes, inputs, [0.0_c_double], step, predicate, keep, stat, errmsg)
+    end if
   end subroutine
 
   ! Passing a section to these makes the compiler pack it, where it is not contiguous.
@@ -333,7 +357,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     integer, intent(in) :: shapes(:, :)
     real(c_float), intent(in), target :: inputs(*)
-    real(c_float), intent(in), target, optional :: outputs(*)
+    real(c_float), intent(in), target :: outputs(*)
     integer, intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
@@ -358,7 +382,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     integer, intent(in) :: shapes(:, :)
     real(c_double), intent(in), target :: inputs(*)
-    real(c_double), intent(in), target, optional :: outputs(*)
+    real(c_double), intent(in), target :: outputs(*)
     integer, intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat

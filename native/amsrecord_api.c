@@ -25,6 +25,7 @@ static int64_t now(void) {
 void amsrecord_abandon(amsrecord *rec) {
     if (!rec) return;
     amsrecord_store_release(rec);
+    amsrecord_io_free_flag(rec->unforked);
     for (size_t i = 0; rec->arrays && i < rec->columns + 2; i++)
         free(rec->arrays[i].room.data);
     for (int kind = 0; kind < LABELS; kind++)
@@ -41,7 +42,7 @@ int amsrecord_open(amsrecord **out, const char *directory, const char *domain_na
     *out = NULL;
     if (!rec) return amsrecord_fail_memory();
     rec->file = rec->placeholder = (File){.fd = -1, .lock_fd = -1};
-    rec->rank = rank, rec->pid = getpid();
+    rec->rank = rank, rec->pid = getpid(), rec->unforked = amsrecord_io_fork_flag();
     rec->has_steps = -1, rec->step = rec->stored_step = AMSRECORD_NO_STEP;
     int code = amsrecord_options_take(rec, directory, domain_name, options);
     if (!code) code = amsrecord_store_open(rec, options->restart_step);
@@ -53,7 +54,7 @@ int amsrecord_open(amsrecord **out, const char *directory, const char *domain_na
 
 static int check_handle(const amsrecord *rec) {
     if (!rec) return BAD("the handle is NULL: did amsrecord_open succeed?");
-    if (rec->pid != getpid())
+    if (rec->unforked ? !*rec->unforked : rec->pid != getpid())
         return BAD(
             "the recorder of %s belongs to the parent of this forked process: open a new one",
             rec->path);
@@ -123,12 +124,7 @@ static int keep_rows(amsrecord *rec, int64_t step, const Batch *batch) {
     if (goes_on) store(entries->data + before - 8, end, 8);
     if (!goes_on && step >= 0) amsrecord_bytes_add(entries, entry, sizeof entry);
     TRY(amsrecord_bytes_check(entries));
-    for (size_t i = 0; !large && i < rec->columns; i++) {
-        const Array *array = &rec->arrays[i];
-        size_t row = 0;
-        amsrecord_values_copy(rec, array, batch, &row, batch->kept,
-                              array->buffer + (first - rec->stored) * array->row_bytes);
-    }
+    if (!large) amsrecord_values_buffer(rec, batch);
     if (large || is_due(rec))
         code = commit(rec, end, large ? batch : NULL);
     else

@@ -144,6 +144,7 @@ struct amsrecord {
     State state;
     File file, placeholder;
     pid_t pid;
+    uint8_t *unforked;  /* NULL, or a byte that is 0 in a forked child */
     Array *arrays;      /* the columns, the predicate, and then the steps and the rollback log, */
     size_t columns;     /* of which this many have a value for each row, */
     int stepped;        /* and the last two are in the file only if this is set */
@@ -203,6 +204,8 @@ uint8_t *amsrecord_bytes_add(Bytes *bytes, const void *data, size_t size);
 void amsrecord_bytes_number(Bytes *bytes, uint64_t value, size_t size);
 int amsrecord_bytes_check(Bytes *bytes);
 char *amsrecord_text(const char *format, ...) LIKE_PRINTF(1);
+uint8_t *amsrecord_io_fork_flag(void);
+void amsrecord_io_free_flag(uint8_t *flag);
 int amsrecord_io_lock(File *file, const char *name, int flags);
 int amsrecord_io_close(File *file, int inherited);
 int amsrecord_io_read(const File *file, uint64_t address, void *data, size_t size);
@@ -225,8 +228,7 @@ int amsrecord_options_describe(amsrecord *rec);
 
 /* amsrecord_values.c */
 int amsrecord_values_check(const amsrecord *rec, Batch *batch);
-size_t amsrecord_values_copy(const amsrecord *rec, const Array *array, const Batch *batch,
-                             size_t *row, size_t room, uint8_t *to);
+void amsrecord_values_buffer(const amsrecord *rec, const Batch *batch);
 int amsrecord_values_write(amsrecord *rec, const Array *array, const Batch *batch);
 
 /* amsrecord_store.c */

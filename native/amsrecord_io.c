@@ -85,6 +85,21 @@ char *amsrecord_text(const char *format, ...) {
     return text;
 }
 
+/* Reading this costs less than getpid, which can take as long as a small append. */
+uint8_t *amsrecord_io_fork_flag(void) {
+#ifdef MADV_WIPEONFORK
+    uint8_t *flag = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (flag == MAP_FAILED) return NULL;
+    if (!madvise(flag, 1, MADV_WIPEONFORK)) return *flag = 1, flag;
+    munmap(flag, 1);
+#endif
+    return NULL;
+}
+
+void amsrecord_io_free_flag(uint8_t *flag) {
+    if (flag) munmap(flag, 1);
+}
+
 /* The same locks as Python's: docs/format.md lists them. */
 static int take_locks(File *file) {
 #if defined(__linux__) && defined(F_OFD_SETLK)

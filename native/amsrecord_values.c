@@ -100,8 +100,8 @@ static void copy_cell(const amsrecord *rec, size_t given_bytes, const uint8_t *f
 }
 
 /* Copies up to `room` kept rows, from `*row` on, and moves that past them. Returns how many. */
-size_t amsrecord_values_copy(const amsrecord *rec, const Array *array, const Batch *batch,
-                             size_t *row, size_t room, uint8_t *to) {
+static size_t copy_rows(const amsrecord *rec, const Array *array, const Batch *batch, size_t *row,
+                        size_t room, uint8_t *to) {
     size_t count = 0, at = *row, cell = rec->points * rec->value_bytes;
     if (is_dense(rec, array, batch)) {
         count = least(room, batch->rows - at);
@@ -120,6 +120,21 @@ size_t amsrecord_values_copy(const amsrecord *rec, const Array *array, const Bat
     return count;
 }
 
+/* Puts the rows into the buffers, after those that are there. */
+void amsrecord_values_buffer(const amsrecord *rec, const Batch *batch) {
+    const size_t held = rec->rows - rec->stored, rows = batch->rows;
+    const int as_stored = !batch->keep && batch->value_bytes == rec->value_bytes;
+    for (const Array *array = rec->arrays, *end = steps_of(rec); array < end; array++) {
+        const amsrecord_column *column = &batch->columns[array->first];
+        uint8_t *to = array->buffer + held * array->row_bytes;
+        size_t row = 0;
+        if (as_stored && array->width == 1 && column->stride == array->row_bytes) /* as is usual */
+            memcpy(to, column->data, rows * array->row_bytes);
+        else
+            copy_rows(rec, array, batch, &row, batch->kept, to);
+    }
+}
+
 /* Writes an array's share of a large append: as it lies, or else through the empty buffer. */
 int amsrecord_values_write(amsrecord *rec, const Array *array, const Batch *batch) {
     const File *file = &rec->file;
@@ -136,8 +151,7 @@ int amsrecord_values_write(amsrecord *rec, const Array *array, const Batch *batc
             TRY(amsrecord_commit_put(file, array, offset, value_at(batch, array->first + i, row),
                                      cell));
     for (size_t row = 0, size; !as_it_lies && row < batch->rows; offset += size) {
-        size = amsrecord_values_copy(rec, array, batch, &row, rec->capacity, array->buffer) *
-               array->row_bytes;
+        size = copy_rows(rec, array, batch, &row, rec->capacity, array->buffer) * array->row_bytes;
         TRY(amsrecord_commit_put(file, array, offset, array->buffer, size));
     }
     return 0;

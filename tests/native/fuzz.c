@@ -18,7 +18,7 @@
                  0);                                                                               \
     } while (0)
 
-enum { KINDS = 4, MOST_BYTES = 1 << 18 };
+enum { KINDS = 4, MOST_BYTES = 1 << 17 };
 
 typedef struct {
     amsrecord_options options;
@@ -99,7 +99,7 @@ int main(int count, char **arguments) {
     state += count > 3 ? (uint64_t)atol(arguments[3]) : 0;
     struct rlimit limit, lower;
     CHECK(!getrlimit(RLIMIT_FSIZE, &limit));
-    lower = limit, lower.rlim_cur = 1 << 16; /* which keeps the slack small */
+    lower = limit, lower.rlim_cur = MOST_BYTES - 64; /* which keeps the slack small */
     CHECK(!setrlimit(RLIMIT_FSIZE, &lower));
     for (int kind = 0; kind < KINDS; kind++)
         make_seed(&seeds[kind], arguments[1], kind);
