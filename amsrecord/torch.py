@@ -11,7 +11,6 @@ from amsrecord._read.dataset import Dataset
 from amsrecord._read.stats import Stats
 from amsrecord._read.table import Batch
 from amsrecord._train import loader
-from amsrecord._train import state as saved
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 if TYPE_CHECKING:
@@ -109,7 +108,7 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
         """Workers run ahead of the loop, so with them, say how many batches this pass has used."""
         batches = self._place.batches
         if self._workers.position:  # torchdata asks each worker for its own
-            return saved.state(batches.settings, *self._workers.position)
+            return batches.state(*self._workers.position)
         if not self._workers.passes:
             return super().state_dict()
         if batches_consumed is None:
@@ -119,11 +118,13 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
             )
         count = _checks.integer("batches_consumed", batches_consumed)
         epoch, consumed = self._workers.last_start
-        if not batches.repeat and count > (length := len(self) - consumed // batches.global_size):
+        if not batches.repeat and count > (
+            length := batches.count(epoch) - consumed // batches.global_size
+        ):
             raise ArgumentError(
                 f"batches_consumed={count}, but this pass has only {length}: count from its start"
             )
-        return saved.state(batches.settings, *batches.after(epoch, consumed, count))
+        return batches.state(*batches.after(epoch, consumed, count))
 
     def _tensors(self, batch: Batch) -> dict[str, torch.Tensor]:
         tensors = {name: torch.from_numpy(values) for name, values in batch.items()}

@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Callable, Generator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,26 @@ from amsrecord._format import names
 from amsrecord._hdf5.values import cast, check_fits
 from amsrecord._read.dataset import Dataset, require_labels, table_of
 from amsrecord._read.stats import Stats
-from amsrecord._read.table import Batch
+from amsrecord._read.table import Batch, Table
+from amsrecord._train import state as saved
 from amsrecord._train.feeds import Feed, InOrder, Picked, Shuffled
 from amsrecord._train.order import Geometry
 from amsrecord._train.shard import Shard
-from amsrecord._train.state import fingerprint
 from amsrecord.errors import ArgumentError, ArgumentTypeError, warn
+
+
+class Interrupted(NamedTuple):
+    """An epoch that began before the data grew, and ends on the rows that it had then."""
+
+    epoch: int
+    table: Table
+    identity: Mapping[str, str]
 
 
 class Batches:
     """It takes the arguments of `Loader`. A position is an epoch, and the rows consumed in it."""
+
+    interrupted: Interrupted | None = None
 
     def __init__(
         self,
@@ -79,7 +89,8 @@ class Batches:
                 if known != field.columns:
                     raise ArgumentError(
                         f"the statistics are of the columns {listing(known)}, but the "
-                        f"data has {listing(field.columns)}: compute them on the same columns"
+                        f"data has {listing(field.columns)}: compute them on the same columns, "
+                        "or pick those with stats.select(columns)"
                     )
         if not table.rows:
             warn("the Dataset has no rows, so an epoch has no batch: check the selection")
@@ -89,21 +100,24 @@ class Batches:
                 "an epoch has no batch: use a smaller batch_size, or remainder='pad'"
             )
 
-    def __len__(self) -> int:
-        """This rank's batches in a whole epoch."""
+    def table_in(self, epoch: int) -> Table:
+        interrupted = self.interrupted
+        return interrupted.table if interrupted and interrupted.epoch == epoch else self.table
+
+    def count(self, epoch: int) -> int:
+        """This rank's batches in the whole of an epoch."""
         if self.repeat:
             raise ArgumentTypeError("with repeat=True the Loader is endless, and has no length")
         self.find_shard()
-        full, rest = divmod(self.table.rows, self.global_size)
+        full, rest = divmod(self.table_in(epoch).rows, self.global_size)
         last = {"drop": False, "pad": rest > 0, "keep": rest > self._rank * self._batch_size}
         return full + last[self._remainder]
 
     @functools.cached_property
-    def _fingerprint(self) -> str:
-        return fingerprint(self.table)
+    def _identity(self) -> dict[str, str]:
+        return saved.identify(self.table)
 
-    @property
-    def settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         self.find_shard()
         return {
             "seed": self._seed,
@@ -111,60 +125,92 @@ class Batches:
             "repeat": self.repeat,
             "global_batch_size": self.global_size,
             "buffer_bytes": self._buffer_bytes if self._shuffle else None,
-            "fingerprint": self._fingerprint,
         }
 
-    def after(self, epoch: int, consumed: int, batches: int) -> tuple[int, int]:
-        rows, consumed = self.table.rows, consumed + batches * self.global_size
-        return (
-            divmod(epoch * rows + consumed, rows) if self.repeat else (epoch, min(consumed, rows))
+    def state(self, epoch: int, consumed: int) -> dict[str, Any]:
+        old = self.interrupted
+        identity = old.identity if old and old.epoch == epoch else self._identity
+        position = {"version": saved.VERSION, "epoch": epoch, "rows_consumed": consumed}
+        return {**position, **self._settings(), **identity}
+
+    def load(self, state: Mapping[str, Any]) -> tuple[int, int]:
+        """Returns its position. An epoch that has not begun takes all the rows."""
+        epoch, consumed, table = saved.position(
+            state, self._settings() | self._identity, self.table
         )
+        self.interrupted = None
+        if consumed and table is not self.table:
+            self.interrupted = Interrupted(
+                epoch, table, {key: state[key] for key in self._identity}
+            )
+        return epoch, consumed
+
+    def after(self, epoch: int, consumed: int, batches: int) -> tuple[int, int]:
+        consumed += batches * self.global_size
+        if self.repeat:
+            return self._in_stream(epoch, consumed)
+        return epoch, min(consumed, self.table_in(epoch).rows)
+
+    def _in_stream(self, epoch: int, place: int) -> tuple[int, int]:
+        """The position that lies this far from the start of an epoch."""
+        if place < (rows := self.table_in(epoch).rows):
+            return epoch, place
+        return divmod((epoch + 1) * self.table.rows + place - rows, self.table.rows)
 
     def from_position(
         self, epoch: int, consumed: int, worker: int = 0, workers: int = 1
     ) -> Generator[Batch, None, None]:
         """Every `workers`-th batch from a position on."""
         self.find_shard()
-        table, size = self.table, self.global_size
+        table, size = self.table_in(epoch), self.global_size
         lanes = range(self._rank * self._batch_size, (self._rank + 1) * self._batch_size)
-        dealt = self.repeat and not self._shuffle  # Caffe deals the rows one by one
-        feed: Feed
-        if self._shuffle:
-            geometry = Geometry.of(table.rows, size, table.row_bytes, self._buffer_bytes)
-            # Lanes count from the position, which set_epoch may have put in mid-batch.
-            shift = (epoch * table.rows + consumed) % size if self.repeat else 0
-            own = range(lanes.start + shift, lanes.stop + shift)
-            if table.has_large_rows:
-                feed = Picked(table, geometry, self._seed, workers * size)
-            else:
-                feed = Shuffled(table, geometry, self._seed, own, self.repeat)
-        else:
-            feed = InOrder(table, self._buffer_bytes, read_ahead=dealt or self._size == 1)
+        feed = later = self._feed(table, epoch * table.rows + consumed, lanes, workers)
+        if self.repeat and table is not self.table:
+            start = (epoch + 1) * self.table.rows + consumed - table.rows
+            later = self._feed(self.table, start, lanes, workers)
+
+        def feed_in(number: int) -> Feed:
+            return feed if number == epoch else later
+
         first = consumed + worker * size
         try:
             if self.repeat:
-                for start in itertools.count(epoch * table.rows + first, workers * size):
-                    if dealt:
-                        whole = self._across_epochs(feed, start, start + size)
+                for start in itertools.count(first, workers * size):
+                    if self._shuffle:
+                        batch = self._across_epochs(feed_in, epoch, start + lanes.start, len(lanes))
+                    else:  # Caffe deals the rows one by one
+                        whole = self._across_epochs(feed_in, epoch, start, size)
                         batch = {k: v[self._rank :: self._size].copy() for k, v in whole.items()}
-                    else:
-                        batch = self._across_epochs(feed, start + lanes.start, start + lanes.stop)
                     yield self._finish(batch)
             elif consumed < table.rows:
-                for start in range(first, len(self) * size, workers * size):
+                for start in range(first, self.count(epoch) * size, workers * size):
                     stop = min(start + lanes.stop, table.rows)
                     yield self._finish(self._within(feed, epoch, start + lanes.start, stop))
         finally:
             feed.close()
+            later.close()
 
-    def _across_epochs(self, feed: Feed, start: int, stop: int) -> Batch:
+    def _feed(self, table: Table, start: int, lanes: range, workers: int) -> Feed:
+        """`start` is where a batch begins, in an endless stream of that table's epochs."""
+        size = self.global_size
+        if not self._shuffle:
+            return InOrder(table, self._buffer_bytes, read_ahead=self.repeat or self._size == 1)
+        geometry = Geometry.of(table.rows, size, table.row_bytes, self._buffer_bytes)
+        if table.has_large_rows:
+            return Picked(table, geometry, self._seed, workers * size)
+        shift = start % size if self.repeat else 0  # set_epoch may have put it in mid-batch
+        own = range(lanes.start + shift, lanes.stop + shift)
+        return Shuffled(table, geometry, self._seed, own, self.repeat)
+
+    def _across_epochs(
+        self, feed_in: Callable[[int], Feed], epoch: int, place: int, rows: int
+    ) -> Batch:
         parts: list[Batch] = []
-        rows = self.table.rows
-        while start < stop:
-            epoch, place = divmod(start, rows)
-            count = min(stop - start, rows - place)
-            parts += feed.pieces(epoch, place, place + count)
-            start += count
+        while rows:
+            epoch, place = self._in_stream(epoch, place)
+            count = min(rows, self.table_in(epoch).rows - place)
+            parts += feed_in(epoch).pieces(epoch, place, place + count)
+            place, rows = place + count, rows - count
         return _join(parts)
 
     def _within(self, feed: Feed, epoch: int, start: int, stop: int) -> Batch:
@@ -173,7 +219,7 @@ class Batches:
             return _join(pieces)
         real = max(0, stop - start)
         if real < self._batch_size:  # with a real row, which a model can surely take
-            pieces.append(self.table.take(np.zeros(self._batch_size - real, np.int64)))
+            pieces.append(self.table_in(epoch).take(np.zeros(self._batch_size - real, np.int64)))
         return {**_join(pieces), names.MASK: np.arange(self._batch_size) < real}
 
     def _finish(self, batch: Batch) -> Batch:

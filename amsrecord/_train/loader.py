@@ -10,7 +10,6 @@ from amsrecord import _checks
 from amsrecord._read.dataset import Dataset
 from amsrecord._read.stats import Stats
 from amsrecord._read.table import Batch
-from amsrecord._train import state as saved
 from amsrecord._train.batches import Batches
 
 
@@ -47,8 +46,8 @@ class Loader:
         self._cursor = Cursor(Batches(data, batch_size, *options))
 
     def __len__(self) -> int:
-        """This rank's batches in a whole epoch."""
-        return len(self._cursor.batches)
+        """This rank's batches in the whole of `epoch`."""
+        return self._cursor.batches.count(self.epoch)
 
     @property
     def epoch(self) -> int:
@@ -59,16 +58,19 @@ class Loader:
         """Start this epoch with the next pass. A state just loaded for it keeps its place."""
         cursor, epoch = self._cursor, _checks.integer("epoch", epoch)
         if not (cursor.resuming and epoch == cursor.epoch):
+            cursor.batches.interrupted = None
             cursor.move_to(epoch, 0)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was yielded. It is the same on every rank."""
-        return saved.state(self._cursor.batches.settings, self._cursor.epoch, self._cursor.consumed)
+        return self._cursor.batches.state(self._cursor.epoch, self._cursor.consumed)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a saved position, on any number of ranks with the same global batch size."""
-        batches = self._cursor.batches
-        self._cursor.move_to(*saved.position(state, batches.settings, batches.table.rows))
+        """Go on from a saved position, on any number of ranks with the same global batch size.
+
+        If the data has grown since, the interrupted epoch ends on the rows that it began with.
+        """
+        self._cursor.move_to(*self._cursor.batches.load(state))
 
     def __iter__(self) -> Iterator[Any]:
         """A pass that was left early counts as an epoch; an endless stream goes on."""

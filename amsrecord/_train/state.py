@@ -10,6 +10,7 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._hdf5.values import TEXT
 from amsrecord._read.table import Table
+from amsrecord._train.growth import describe_files, earlier_table
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 VERSION = 1
@@ -33,12 +34,15 @@ def fingerprint(table: Table) -> str:
     return f"{table.rows} rows, {digest.hexdigest()[:16]}"
 
 
-def state(settings: Mapping[str, Any], epoch: int, consumed: int) -> dict[str, Any]:
-    return {"version": VERSION, "epoch": epoch, "rows_consumed": consumed, **settings}
+def identify(table: Table) -> dict[str, str]:
+    return {"fingerprint": fingerprint(table), "files": describe_files(table)}
 
 
-def position(state: Any, settings: Mapping[str, Any], rows: int) -> tuple[int, int]:
-    """The epoch and the rows consumed, if `state` was saved with these settings."""
+def position(state: Any, settings: Mapping[str, Any], table: Table) -> tuple[int, int, Table]:
+    """The epoch, the rows consumed, and that epoch's table: this one, or one that it grew from.
+
+    It raises unless `state` was saved with these settings.
+    """
     if not isinstance(state, Mapping) or "version" not in state:
         raise ArgumentTypeError(f"expected what Loader.state_dict() returned, not {state!r}")
     if state["version"] != VERSION:
@@ -46,18 +50,25 @@ def position(state: Any, settings: Mapping[str, Any], rows: int) -> tuple[int, i
             f"the state has version {state['version']!r}, and this release reads up to "
             f"version {VERSION}: upgrade amsrecord"
         )
-    differences = [
-        f"{key} is {state.get(key)!r} in the state, but {value!r} here"
+    differences = {
+        key: f"{key} is {state.get(key)!r} in the state, but {value!r} here"
         for key, value in settings.items()
-        if state.get(key) != value
-    ]
+        if state.get(key) != value and key != "files"
+    }
+    if "fingerprint" in differences and "files" in state:
+        earlier = earlier_table(table, state["files"])
+        if isinstance(earlier, str):
+            differences["fingerprint"] += f", and {earlier}"
+        elif fingerprint(earlier) == state.get("fingerprint"):
+            table = earlier
+            del differences["fingerprint"]
     if differences:
         raise ArgumentError(
-            f"this state is from other data or settings: {'; '.join(differences)}. "
+            f"this state is from other data or settings: {'; '.join(differences.values())}. "
             "Match them, or start a whole epoch with set_epoch()"
         )
-    epoch = _checks.integer("the state's epoch", state.get("epoch"))
+    epoch, rows = _checks.integer("the state's epoch", state.get("epoch")), table.rows
     consumed = _checks.integer("the state's rows_consumed", state.get("rows_consumed"), 0, rows)
     if not settings["repeat"] and consumed % settings["global_batch_size"] and consumed != rows:
         raise ArgumentError(f"the state's rows_consumed, {consumed}, is not a number of batches")
-    return epoch, consumed
+    return epoch, consumed, table

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from amsrecord._read.table import Batch
+from amsrecord._train.batches import Batches
 from amsrecord._train.loader import Cursor
 from amsrecord.errors import ArgumentError
 
@@ -20,15 +21,33 @@ class Workers:
 
     def __init__(self) -> None:
         self._begun = _shared(_MOST_WORKERS)
-        self._origin = _shared(3)  # passes begun, epoch, rows consumed
+        self._origin = _shared(
+            4
+        )  # passes begun, epoch, rows consumed, and of an interrupted one all
         self._loaded = False  # in a worker: its own state was, as torchdata does it
         self.position: tuple[int, int] | None = None  # in a worker: from which it would go on
 
     def moved(self, cursor: Cursor) -> None:
         if torch.utils.data.get_worker_info() is None:
-            self._origin[:] = torch.tensor([int(self._begun.max()), *cursor.next_start()])
+            self._set_origin(cursor, int(self._begun.max()), *cursor.next_start())
         else:
             self._loaded = True
+
+    def _set_origin(self, cursor: Cursor, begun: int, epoch: int, consumed: int) -> None:
+        table = cursor.batches.table_in(epoch)
+        rows = 0 if table is cursor.batches.table else table.rows
+        self._origin[:] = torch.tensor([begun, epoch, consumed, rows])
+
+    def _follow_growth(self, batches: Batches) -> None:
+        """A persistent worker does not see a state that was loaded after it started."""
+        _, epoch, _, rows = self._origin.tolist()
+        if not rows:
+            batches.interrupted = None
+        elif batches.table_in(epoch).rows != rows:
+            raise ArgumentError(
+                "the state is from before the data grew, and these persistent workers started "
+                "before it was loaded: make a new DataLoader after load_state_dict()"
+            )
 
     @property
     def passes(self) -> int:
@@ -40,7 +59,7 @@ class Workers:
         return self._start_of(int(self._begun.max()) - 1)
 
     def _start_of(self, begun: int) -> tuple[int, int]:
-        origin, epoch, consumed = self._origin.tolist()
+        origin, epoch, consumed, _ = self._origin.tolist()
         return (epoch, consumed) if begun <= origin else (epoch + begun - origin, 0)
 
     def begin(self, cursor: Cursor, worker: int, workers: int) -> Iterator[Batch]:
@@ -50,13 +69,15 @@ class Workers:
         begun = int(self._begun[worker])
         start = (cursor.epoch, cursor.consumed) if self._loaded else self._start_of(begun)
         if self._loaded:  # all workers write the same, for the passes that follow
-            self._origin[:] = torch.tensor([begun, cursor.epoch, 0])
-        self._loaded, self.position = False, start
+            self._set_origin(cursor, begun, cursor.epoch, 0)
+        loaded, self._loaded, self.position = self._loaded, False, start
         self._begun[worker] = begun + 1
         if worker == 0:  # a later DataLoader may have more workers
             self._begun[workers:] = begun + 1
 
         def follow() -> Iterator[Batch]:
+            if not loaded:  # only here does torch pass an error on
+                self._follow_growth(cursor.batches)
             for count, batch in enumerate(cursor.batches.from_position(*start, worker, workers), 1):
                 self.position = cursor.batches.after(*start, count * workers)
                 yield batch
