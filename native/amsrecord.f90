@@ -12,7 +12,6 @@ module amsrecord
     amsrecord_error_system = 6, amsrecord_error_memory = 7
   integer, parameter :: most_axes = 6
 
-  ! Do not copy an open one: both copies would name the same recorder.
   type, public :: amsrecord_recorder
     private
     type(c_ptr) :: handle = c_null_ptr
@@ -28,6 +27,8 @@ module amsrecord
     procedure, private :: append_f64_4
     generic :: append => append_f32_2, append_f32_3, append_f32_4, &
       append_f64_2, append_f64_3, append_f64_4
+    procedure, private :: assign
+    generic :: assignment(=) => assign
     procedure :: flush => flush_recorder
     procedure :: close => close_recorder
     procedure :: abandon
@@ -113,17 +114,18 @@ contains
       restart_step, flush_interval, fsync, chunk_rows, stat, errmsg)
     class(amsrecord_recorder), intent(inout) :: self
     character(*), intent(in) :: directory, domain_name
-    integer, intent(in) :: rank
-    integer, intent(in), optional :: inputs, outputs, grid(:), restart_step, chunk_rows
+    class(*), intent(in) :: rank
+    class(*), intent(in), optional :: restart_step, flush_interval
+    integer, intent(in), optional :: inputs, outputs, grid(:), chunk_rows
     character(*), intent(in), optional :: input_names(:), output_names(:)
     character(*), intent(in), optional :: input_units(:), output_units(:), prefix, run, layout
     logical, intent(in), optional :: float32, predicate, fsync
-    real, intent(in), optional :: flush_interval
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(c_options) :: options
     type(c_texts) :: texts(6)
     character(256) :: problem
+    integer(c_int64_t) :: number
     integer :: code, i
 
     if (c_associated(self%handle)) then
@@ -161,13 +163,25 @@ contains
     if (present(float32)) options%float32 = merge(1_c_int, 0_c_int, float32)
     if (present(predicate)) options%predicate = merge(1_c_int, 0_c_int, predicate)
     if (present(fsync)) options%fsync = merge(1_c_int, 0_c_int, fsync)
-    if (present(restart_step)) options%restart_step = int(restart_step, c_int64_t)
-    if (present(flush_interval)) options%flush_interval = real(flush_interval, c_double)
+    if (present(restart_step)) &
+      call widen(restart_step, "restart_step", options%restart_step, problem)
+    if (present(flush_interval)) then
+      select type (flush_interval)
+      type is (real(c_float))
+        options%flush_interval = real(flush_interval, c_double)
+      type is (real(c_double))
+        options%flush_interval = flush_interval
+      class default
+        call widen(flush_interval, "flush_interval", number, problem)
+        options%flush_interval = real(number, c_double)
+      end select
+    end if
+    call widen(rank, "rank", number, problem)
     if (present(chunk_rows)) options%chunk_rows = int(chunk_rows, c_size_t)
 
     code = 0
     if (problem == "") code = c_open(self%handle, trim(directory) // c_null_char, &
-      trim(domain_name) // c_null_char, int(rank, c_int64_t), options)
+      trim(domain_name) // c_null_char, number, options)
     if (c_associated(self%handle)) self%points = product(options%grid(:self%axes))
     if (.not. c_associated(self%handle)) self%widths = 0
     do i = 1, size(texts)
@@ -193,9 +207,35 @@ contains
       type(c_texts), intent(inout) :: kept
       character(*), intent(in) :: given
       type(c_ptr), intent(out) :: address
+      address = c_null_ptr
+      if (given == "") return
       call to_c([given], kept)
       address = kept%each(1)
     end subroutine
+  end subroutine
+
+  ! Codes count their steps and ranks in either kind of integer.
+  subroutine widen(given, what, number, problem)
+    class(*), intent(in) :: given
+    character(*), intent(in) :: what
+    integer(c_int64_t), intent(out) :: number
+    character(*), intent(inout) :: problem
+    select type (given)
+    type is (integer(c_int32_t))
+      number = given
+    type is (integer(c_int64_t))
+      number = given
+    class default
+      number = 0
+      problem = what // " must be an integer of 4 or 8 bytes"
+    end select
+  end subroutine
+
+  subroutine assign(self, other)
+    class(amsrecord_recorder), intent(inout) :: self
+    class(amsrecord_recorder), intent(in) :: other
+    if (c_associated(self%handle) .or. c_associated(other%handle)) &
+      call report(0, "an open recorder cannot be copied or overwritten: pass it, or point to it")
   end subroutine
 
   subroutine to_c(given, texts)
@@ -242,7 +282,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     real(c_float), intent(in) :: inputs(:, :)
     real(c_float), intent(in), optional :: outputs(:, :)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -261,7 +301,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     real(c_float), intent(in) :: inputs(:, :, :)
     real(c_float), intent(in), optional :: outputs(:, :, :)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -280,7 +320,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     real(c_float), intent(in) :: inputs(:, :, :, :)
     real(c_float), intent(in), optional :: outputs(:, :, :, :)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -299,7 +339,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     real(c_double), intent(in) :: inputs(:, :)
     real(c_double), intent(in), optional :: outputs(:, :)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -318,7 +358,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     real(c_double), intent(in) :: inputs(:, :, :)
     real(c_double), intent(in), optional :: outputs(:, :, :)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -337,7 +377,7 @@ contains
     class(amsrecord_recorder), intent(inout) :: self
     real(c_double), intent(in) :: inputs(:, :, :, :)
     real(c_double), intent(in), optional :: outputs(:, :, :, :)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -358,7 +398,7 @@ contains
     integer, intent(in) :: shapes(:, :)
     real(c_float), intent(in), target :: inputs(*)
     real(c_float), intent(in), target :: outputs(*)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -383,7 +423,7 @@ contains
     integer, intent(in) :: shapes(:, :)
     real(c_double), intent(in), target :: inputs(*)
     real(c_double), intent(in), target :: outputs(*)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -437,7 +477,7 @@ contains
     integer(c_size_t), intent(in) :: rows
     integer, intent(in) :: bytes
     type(c_column), intent(in) :: columns(:)
-    integer, intent(in), optional :: step
+    class(*), intent(in), optional :: step
     logical, intent(in), optional :: predicate(:), keep(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -451,7 +491,7 @@ contains
     if (present(predicate)) call take(1, "predicate", predicate)
     if (present(keep)) call take(2, "keep", keep)
     number = -1
-    if (present(step)) number = int(step, c_int64_t)
+    if (present(step)) call widen(step, "step", number, problem)
     code = 0
     if (problem == "") code = c_append(self%handle, number, rows, int(bytes, c_size_t), columns, &
       places(1), places(2))

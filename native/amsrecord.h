@@ -58,7 +58,7 @@ int amsrecord_open(amsrecord **rec, const char *directory, const char *domain_na
  *
  * Give a step in every append of a run or in none, and never a lower one. `predicate` is NULL
  * unless the options ask for it. `keep` is NULL, or 0 for each row to leave out. With a grid, a
- * column has a whole grid of values for each row. */
+ * column has a whole grid of values for each row, side by side. */
 
 /* A pointer for each column. */
 int amsrecord_append_f64(amsrecord *rec, int64_t step, size_t rows, const double *const *inputs,
@@ -83,7 +83,7 @@ int amsrecord_append_table_f32(amsrecord *rec, int64_t step, size_t rows, const 
 /* The general form: the inputs' columns and then the outputs', of values of 4 or 8 bytes. */
 typedef struct amsrecord_column {
     const void *data;
-    size_t stride; /* in bytes; 0 gives every row the same value */
+    size_t stride; /* in bytes; 0 repeats one value, over the rows and any grid */
 } amsrecord_column;
 
 int amsrecord_append_strided(amsrecord *rec, int64_t step, size_t rows, size_t value_bytes,

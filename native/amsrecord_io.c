@@ -44,8 +44,9 @@ int amsrecord_fail_memory(void) {
 int amsrecord_refuse(const File *file, const char *reason) {
     return amsrecord_fail(AMSRECORD_ERROR_FOREIGN,
                           "%s is left as it is: %s. This library resumes only sound files that it "
-                          "made itself. Record under another prefix or directory (amsrecord reads "
-                          "them together), or go on in Python; `amsrecord check` tells of damage",
+                          "made itself. Record under another prefix or directory, or go on in "
+                          "Python. `amsrecord check` tells of damage, and `amsrecord rollback` "
+                          "of the rows that a restart would record a second time",
                           file->path, reason);
 }
 

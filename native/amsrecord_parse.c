@@ -10,7 +10,7 @@
 #define MISMATCH(found, wanted, ...)                                                               \
     amsrecord_fail(AMSRECORD_ERROR_MISMATCH,                                                       \
                    "%s has " found ", but this recorder has " wanted                               \
-                   ": match the file, or record under another prefix or directory",                \
+                   ": match the file, or record into another directory",                           \
                    scan->rec->path, __VA_ARGS__)
 
 enum {

@@ -32,8 +32,9 @@ static const uint8_t *value_at(const Batch *batch, size_t column, size_t row) {
 }
 
 static int check_range(const amsrecord *rec, const Batch *batch, size_t column) {
+    const size_t points = batch->columns[column].stride ? rec->points : 1;
     for (size_t row = 0; row < batch->rows; row++)
-        for (size_t point = 0; point < rec->points && (!batch->keep || batch->keep[row]); point++) {
+        for (size_t point = 0; point < points && (!batch->keep || batch->keep[row]); point++) {
             uint64_t size = load(value_at(batch, column, row) + 8 * point, 8) << 1 >> 1;
             if (size < INFINITY_64 && narrowed(size) == INFINITY_32)
                 return amsrecord_fail(AMSRECORD_ERROR_ARGUMENT,
@@ -63,6 +64,12 @@ int amsrecord_values_check(const amsrecord *rec, Batch *batch) {
                 AMSRECORD_ERROR_ARGUMENT,
                 "column %zu is NULL, and the options say %zu inputs and %zu outputs", column,
                 rec->widths[0], rec->widths[1]);
+        if (batch->columns[column].stride - 1 < rec->points * batch->value_bytes - 1)
+            return amsrecord_fail(
+                AMSRECORD_ERROR_ARGUMENT,
+                "column %zu has the stride %zu, but its row takes %zu bytes: give it in "
+                "bytes, as sizeof does, and keep a grid's values side by side",
+                column, batch->columns[column].stride, rec->points * batch->value_bytes);
         if (batch->value_bytes > rec->value_bytes) TRY(check_range(rec, batch, column));
     }
     batch->kept = batch->rows;
@@ -83,20 +90,25 @@ static int is_dense(const amsrecord *rec, const Array *array, const Batch *batch
     return 1;
 }
 
-static void copy_cell(const amsrecord *rec, size_t given_bytes, const uint8_t *from, uint8_t *to) {
-    size_t size = rec->points * given_bytes;
-    if (given_bytes > rec->value_bytes)
-        for (size_t i = 0; i < rec->points; i++)
+/* What one column has for one row: a value, or a grid of them. */
+static void copy_cell(const amsrecord *rec, const Batch *batch, size_t column, size_t row,
+                      uint8_t *to) {
+    const uint8_t *from = value_at(batch, column, row);
+    const size_t points = batch->columns[column].stride ? rec->points : 1, size = rec->value_bytes;
+    if (batch->value_bytes > size)
+        for (size_t i = 0; i < points; i++)
             store(to + 4 * i, narrowed(load(from + 8 * i, 8)), 4);
-    else if (given_bytes < rec->value_bytes)
-        for (size_t i = 0; i < rec->points; i++)
+    else if (batch->value_bytes < size)
+        for (size_t i = 0; i < points; i++)
             store(to + 8 * i, widened(load(from + 4 * i, 4)), 8);
-    else if (size == 8) /* a constant size makes it one instruction */
+    else if (points * size == 8) /* a constant size makes it one instruction */
         memcpy(to, from, 8);
-    else if (size == 4)
+    else if (points * size == 4)
         memcpy(to, from, 4);
     else
-        memcpy(to, from, size);
+        memcpy(to, from, points * size);
+    for (size_t i = points; i < rec->points; i++)
+        memcpy(to + i * size, to, size);
 }
 
 /* Copies up to `room` kept rows, from `*row` on, and moves that past them. Returns how many. */
@@ -113,8 +125,7 @@ static size_t copy_rows(const amsrecord *rec, const Array *array, const Batch *b
         uint8_t *own = to + count++ * array->row_bytes;
         if (array->role == PREDICATE) *own = batch->predicate[at] != 0;
         for (size_t i = 0; i < array->width; i++)
-            copy_cell(rec, batch->value_bytes, value_at(batch, array->first + i, at),
-                      own + i * cell);
+            copy_cell(rec, batch, array->first + i, at, own + i * cell);
     }
     *row = at;
     return count;
@@ -144,6 +155,8 @@ int amsrecord_values_write(amsrecord *rec, const Array *array, const Batch *batc
                                     batch->rows * array->row_bytes);
     int as_it_lies =
         array->role == COLUMN && cell >= WORTH_A_WRITE && batch->value_bytes == rec->value_bytes;
+    for (size_t i = 0; i < array->width; i++)
+        as_it_lies &= batch->columns[array->first + i].stride != 0;
     uint64_t offset = 0;
     for (size_t row = 0; as_it_lies && row < batch->rows; row++)
         for (size_t i = 0; i < array->width && (!batch->keep || batch->keep[row]);

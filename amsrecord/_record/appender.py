@@ -20,7 +20,7 @@ from amsrecord._record.options import Options
 from amsrecord._record.sampling.samplers import Sampling
 from amsrecord._store.engine import Additions
 from amsrecord._store.rankfile import Commit, RankFile
-from amsrecord.errors import ArgumentError, DataError, warn
+from amsrecord.errors import ArgumentError, DataError, FileError, add_way_out, warn
 
 WATCH_SECONDS = 1.0  # between two looks at whether the file is still there
 
@@ -240,7 +240,13 @@ class Appender:
     def close(self) -> None:
         if not self.closed:
             self.flush()
-            self.file.finish()
+            try:
+                self.file.finish()
+            except FileError as error:
+                add_way_out(
+                    error, "All rows are committed: to leave the file as it is, drop the Recorder"
+                )
+                raise
             with self._releasing():
                 self.warn_if_gone()
 

@@ -62,7 +62,7 @@ class BackgroundAppender(Appender):
         self._lean = not self.file.direct or any(array.gzip for array in additions.arrays.values())
         size = _LEAN_BUFFER_BYTES if self._lean else _BUFFER_BYTES
         self._capacity = max(1, size // row_bytes(schema))
-        self._commit_rows = min(commit_rows(schema), max(1, self._capacity // 2))
+        self._commit_rows = min(commit_rows(schema), self._capacity // 6 + 1)
         self._additions, self._due = additions, 0  # at 0, this append rings once it is kept
         return self._new_buffer(0)
 

@@ -285,7 +285,10 @@ def _load(file: RankFile, engine: str, compression: str | None) -> None:
         warn(f"{problem}, so the hyperslab engine is used, which is not kill-proof")
     arrays = file.snapshot.arrays.values()
     if compression and arrays and all(array.is_plain for array in arrays):
-        warn(f"{file.path} is not compressed, and stays so: `amsrecord convert` can compress it")
+        warn(
+            f"{file.path} is not compressed, and stays so: record into another directory, "
+            "or make a compressed copy with `amsrecord convert`"
+        )
 
 
 @atexit.register

@@ -70,7 +70,8 @@ contains
     do way = -1, 1, 2
       sent = u(merge(n, 1, way > 0), :)
       call MPI_Sendrecv(sent, 2, MPI_DOUBLE_PRECISION, modulo(rank + way, ranks), 0, received, 2, &
-        MPI_DOUBLE_PRECISION, modulo(rank - way, ranks), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, error)
+        MPI_DOUBLE_PRECISION, modulo(rank - way, ranks), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE, &
+        error)
       u(merge(0, n + 1, way > 0), :) = received
     end do
   end subroutine

@@ -2,6 +2,7 @@ import errno
 import itertools
 import os
 
+import numpy as np
 import pytest
 from crashes import Fault
 from kinds import Kind
@@ -161,3 +162,21 @@ def test_rows_that_can_never_be_committed_are_reported_and_leave_no_empty_file(
     with pytest.warns(AmsrecordWarning, match="3 rows were never committed"):
         del rec
     assert os.listdir(tmp_path) == []
+
+
+def test_a_compressed_file_at_its_size_limit_closes(tmp_path):
+    source = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+        with amsrecord.Recorder(sys.argv[1], "gas", flush_interval=0, compression="gzip") as rec:
+            try:
+                while True:
+                    rec.append(np.random.default_rng(rec.rows).random((500, 11)), np.ones(500))
+            except OSError:
+                print(rec.rows)
+    """
+    count = int(run(python(source, tmp_path)).stdout)
+    Recorder(tmp_path, "gas").close()
+    expected = [np.random.default_rng(row).random((500, 11))[:, 10] for row in range(0, count, 500)]
+    np.testing.assert_array_equal(contents(tmp_path / "gas_0.h5")["input_10"], np.ravel(expected))
+    assert 10_000 * 70 < (tmp_path / "gas_0.h5").stat().st_size < count * 90

@@ -116,6 +116,10 @@ int main(int count, char **arguments) {
             refused++;
             continue;
         }
+        if (amsrecord_last_step(rec) > INT64_MAX / 4) { /* no step can follow that */
+            CHECK(!amsrecord_close(rec));
+            continue;
+        }
         int64_t rows = amsrecord_rows(rec) + 140;
         CHECK(!append(rec, &seed->options, 140) && !amsrecord_close(rec));
         seed->options.restart_step = -1;

@@ -1,5 +1,6 @@
 """The C library writes Python's files, and the two take turns on them."""
 
+import ctypes
 import shutil
 import tempfile
 from pathlib import Path
@@ -14,6 +15,8 @@ from compiled import (
     MISMATCH,
     NativeError,
     NativeRecorder,
+    address,
+    call,
     native,
     record_natively,
 )
@@ -383,3 +386,24 @@ def test_a_stored_file_is_resumed(tmp_path, recorder):
     with recorder(tmp_path, "gas", restart_step=1) as rec:
         rec.append(*rows(5, 20), step=1)
     assert steps_in(assert_holds(path, 20)).tolist() == [0] * 5 + [1] * 15
+
+
+@pytest.mark.parametrize(("grid", "count"), [((3,), 2), ((100, 100), 40)])
+@pytest.mark.parametrize("float32", [False, True])
+def test_a_stride_of_zero_fills_its_channel_and_a_short_one_is_refused(
+    tmp_path, grid, count, float32
+):
+    field, nu = np.random.default_rng(0).random((count, *grid)), np.array([0.5, 1e300])
+
+    def append(stride):
+        columns = np.array([[field.ctypes.data, stride], [nu.ctypes.data, 0]], np.uintp)
+        sizes = map(ctypes.c_size_t, (0, count, 8))
+        call("append_strided", rec.handle, *sizes, address(columns), None, None)
+
+    with NativeRecorder(tmp_path, "gas", widths=(2,), grid=grid, float32=float32) as rec:
+        with pytest.raises(NativeError, match="give it in bytes"):
+            append(field[0].size)
+        append(field[0].nbytes)
+    stored = contents(rec.path)["input_data"]
+    np.testing.assert_array_equal(stored[:, 0], field.astype(stored.dtype))
+    assert (stored[:, 1] == 0.5).all()

@@ -125,3 +125,4 @@ def test_the_module_of_fortran(tmp_path):
     with h5py.File(tmp_path / "run/job1/a_0.h5") as file:
         snapshot = np.arange(12, dtype="f4").reshape(2, 2, 3)
         np.testing.assert_array_equal(file["input_data"][:], np.stack([snapshot] * 3), strict=True)
+    assert "cannot be copied" in run([tmp_path / "a.out", tmp_path / "b", 1], check=False).stderr

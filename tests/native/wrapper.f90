@@ -3,7 +3,7 @@ program wrapper
   use amsrecord
   implicit none
   integer, parameter :: dp = kind(1d0)
-  type(amsrecord_recorder) :: rec
+  type(amsrecord_recorder) :: rec, other
   character(4096) :: folder
   character(300) :: message
   real(dp) :: table(12, 3), mesh(2, 2, 3)
@@ -17,8 +17,8 @@ program wrapper
   call rec%append(table, stat=stat, errmsg=message)
   call show()
   call rec%open(folder, "gas", 0, input_names=["density", "energy "], outputs=1, &
-    output_units=["Pa"], predicate=.true., flush_interval=-1.0)
-  call rec%append(table(1:3, 1:2), table(1:3, 3:3), step=0, predicate=[.true., .false., .false.])
+    output_units=["Pa"], predicate=.true., flush_interval=-1d0, run=" ")
+  call rec%append(table(1:3, 1:2), table(1:3, 3:3), step=0_8, predicate=[.true., .false., .false.])
   call rec%append(real(table(4:6:2, :2)), real(table(4:6:2, 3:)), step=1, &
     predicate=[.true., .true.], keep=[.true., .false.])
   mesh = reshape(table(5:8, :), shape(mesh))
@@ -44,6 +44,8 @@ program wrapper
   call rec%append(field(:2, :, :), stat=stat, errmsg=message)
   call show()
   call rec%close()
+  if (command_argument_count() > 1) call rec%open(folder, "copied", 0, inputs=1)
+  other = rec
   call rec%open(folder, "gas", 0, inputs=3, outputs=1, predicate=.true.)
   print *, "not reached"
 

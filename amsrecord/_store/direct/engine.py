@@ -182,11 +182,9 @@ class DirectEngine:
                     array.clear_room(
                         self._raw, self._space.trailers if self._clean else [(0, 2**63)]
                     )
-            if self._slots:
-                self._slots.close(self._arrays[self._column].length)
-        elif self._slots:
-            return  # its slots may be linked
-        self._space.trim()
+        rows = self._arrays[self._column].length
+        if not self._slots or (self.writable and self._slots.close(rows)):  # so no slot is linked
+            self._space.trim()
 
     def close(self) -> None:
         pass

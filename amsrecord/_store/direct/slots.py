@@ -22,6 +22,7 @@ class Slots:
 
     def __init__(self, raw: DurableFile, space: Space, arrays: list[CompressedArray]):
         self._raw, self._space, self._arrays = raw, space, arrays
+        self._bytes = sum(2 * array.slot_bytes for array in arrays)
         self._placed = False  # whether this run has laid them out
         left = (array.tail.address for array in arrays if array.tail)
         self._floor = min((address for address in left if address >= space.used), default=2**63)
@@ -32,15 +33,10 @@ class Slots:
         `rows` is the columns' length.
         """
         space = self._space
-        if space.used + size <= self._floor and (self._placed or not opening):
+        if self._has_room(size, opening=opening):
             return
-        total = sum(2 * array.slot_bytes for array in self._arrays)
-        floor = space.ahead_of(round_up(space.used + size, PAGE), total, slack=slack)
-        tails = sorted((a.tail.address, a.tail.size) for a in self._arrays if a.tail)
-        for address, length in tails:
-            if address < floor + total and floor < address + length:
-                floor = round_up(address + length, PAGE)
-        space.reserve(floor + total, rows, rows, slack=False)
+        floor = self._new_floor(size, slack=slack)
+        space.reserve(floor + self._bytes, rows, rows, slack=False)
         plan, address = Plan(space.used), floor
         for array in self._arrays:
             array.move(self._raw, address, plan)
@@ -48,6 +44,19 @@ class Slots:
         link(self._raw, plan)
         self.release()
         self._floor, self._placed = floor, True
+
+    def _has_room(self, size: int, *, opening: bool) -> bool:
+        return self._space.used + size <= self._floor and (self._placed or not opening)
+
+    def _new_floor(self, size: int, *, slack: bool) -> int:
+        space = self._space
+        floor = space.ahead_of(round_up(space.used + size, PAGE), self._bytes, slack=slack)
+        for address, length in sorted(
+            (a.tail.address, a.tail.size) for a in self._arrays if a.tail
+        ):
+            if address < floor + self._bytes and floor < address + length:
+                floor = round_up(address + length, PAGE)
+        return floor
 
     def release(self) -> None:
         """Free the space of the chunks that were unlinked (C3)."""
@@ -57,14 +66,21 @@ class Slots:
             for array in self._arrays:
                 array.unlinked = []
 
-    def close(self, rows: int) -> None:
-        """Compress the last chunks. They come last, so the next run gets their space back."""
+    def close(self, rows: int) -> bool:
+        """Compress the last chunks. They come last, so the next run gets their space back.
+
+        Returns False if the limit on a file's size leaves no room for that. Then the slots stay.
+        """
         raw, space = self._raw, self._space
         if not any(array.needs_closing(raw) for array in self._arrays):
-            return
+            return True
         arrays = [array for array in self._arrays if array.tail]
         size = sum(array.pack_last(raw) for array in arrays)
-        self.make_room(size, rows, slack=False, opening=not all(a.is_open for a in arrays))
+        opening = not all(array.is_open for array in arrays)
+        moves = not self._has_room(size, opening=opening)
+        if moves and not space.may_reach(self._new_floor(size, slack=False) + self._bytes):
+            return False
+        self.make_room(size, rows, slack=False, opening=opening)
         space.reserve(space.used + size, rows, rows, slack=False)
         plan = Plan(space.used, space.holes)
         for array in arrays:
@@ -73,3 +89,4 @@ class Slots:
         space.note(plan.used, rows, rows)
         link(raw, plan)
         raw.barrier()
+        return True

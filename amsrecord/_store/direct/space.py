@@ -41,6 +41,9 @@ class Space:
         wanted = min(used + _spare(used) * slack, _size_limit() - size - 2 * trailer.SIZE)
         return max(used, wanted // PAGE * PAGE)
 
+    def may_reach(self, used: int) -> bool:
+        return used + 2 * trailer.SIZE <= _size_limit()
+
     def free(self, regions: Iterable[tuple[int, int]]) -> None:
         """Nothing may link to them any more, even on the disk."""
         holes = merge([*self.holes, *((a, min(b, self.used)) for a, b in regions if a < self.used)])
