@@ -33,7 +33,8 @@ test-oldest:
 	$(OLDEST)/bin/python -m pip install --quiet -c $(OLDEST)/bounds.txt distributed hypothesis \
 		pytest pytest-timeout pytest-xdist -e ".[plot,pandas,arrow,xarray,dask,filters,mpich]"
 	$(OLDEST)/bin/python -m pytest -q -n 2 --ignore tests/project \
-		--ignore tests/training/test_torch.py -k "not torch and not test_normalize" $(ARGS)
+		$(foreach name,torch frameworks growth,--ignore tests/training/test_$(name).py) \
+		--ignore tests/native/test_users.py -k "not torch and not test_normalize" $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -25,8 +25,15 @@ def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> 
     """Write them and `attrs`, and mark the file as ours. Returns its identity, if that is new."""
     if schema.domain_name is not None and names.DOMAIN not in root:
         codes = np.frombuffer(schema.domain_name.encode("ascii"), np.int8)
-        root.create_dataset(names.DOMAIN, data=codes, track_times=False, track_order=False)
-    attributes, version = dict(attrs), root.attrs.get(names.VERSION, 0)
+        # `create_dataset` would take a twentieth of the whole start of a recording.
+        plain = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        plain.set_obj_track_times(False)
+        space, kind = h5py.h5s.create_simple(codes.shape), h5py.h5t.STD_I8LE
+        h5py.h5d.create(root.id, names.DOMAIN.encode(), kind, space, plain).write(
+            space, space, codes
+        )
+    stored = root.attrs
+    attributes, version = dict(attrs), stored[names.VERSION] if names.VERSION in stored else 0  # noqa: SIM401
     if version < schema.version:
         attributes[names.VERSION] = np.int32(schema.version)
     if not version:
@@ -44,7 +51,7 @@ def write_labels(root: h5py.Group, schema: Schema, attrs: Mapping[str, Any]) -> 
     if schema.thinned:
         attributes[names.THINNED] = np.int32(1)
     for key, value in attributes.items():
-        root.attrs[key] = value
+        stored[key] = value
     return None if version else attributes[names.FILE_ID].decode()
 
 

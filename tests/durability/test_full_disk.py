@@ -167,7 +167,7 @@ def test_rows_that_can_never_be_committed_are_reported_and_leave_no_empty_file(
 def test_a_compressed_file_at_its_size_limit_closes(tmp_path):
     source = """
         import resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21))
         with amsrecord.Recorder(sys.argv[1], "gas", flush_interval=0, compression="gzip") as rec:
             try:
                 while True:

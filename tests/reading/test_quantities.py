@@ -52,7 +52,7 @@ def campaign(tmp_path):
 
 
 def test_column_select_and_unpack(plastic):
-    import torch
+    torch = pytest.importorskip("torch")
 
     np.testing.assert_array_equal(plastic.column("stress"), SIGMA)
     np.testing.assert_array_equal(plastic.column("strain[2][1]"), EPS[:, 2, 1])
@@ -117,7 +117,7 @@ def test_a_directory_without_data_is_searched_below(campaign):
 
 
 def test_a_grid_goes_by_channel(campaign, tmp_path):
-    import torch
+    torch = pytest.importorskip("torch")
 
     data = amsrecord.open(campaign)
     assert (data.input_names, data.output_names) == (("velocity[0]", "velocity[1]", "pressure"), ())
