@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+
+# The tests start hundreds of interpreters, which must not each compile all that they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench test-oldest
 
@@ -9,7 +12,7 @@ demo: $(VENV)/has-mpich
 	$(BIN)/mpiexec -n 2 $(BIN)/amsrecord demo demo-run
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 $(ARGS)
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

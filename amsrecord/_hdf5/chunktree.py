@@ -50,7 +50,7 @@ class Chunk(NamedTuple):
 
     @classmethod
     def all_of(cls, entries: Array) -> "list[Chunk]":
-        return list(map(cls._make, entries[["size", "mask", "child"]].tolist()))
+        return [cls(*entry) for entry in entries[["size", "mask", "child"]].tolist()]
 
 
 class Node(NamedTuple):

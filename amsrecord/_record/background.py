@@ -49,7 +49,8 @@ class BackgroundAppender(Appender):
         self._additions: Additions | None = None  # that the file has yet to get
         self._schema, self._lean = Schema(), False
         self._capacity = self._commit_rows = 0  # of a usual buffer; and the steps of its limit
-        self._wanted = 0  # the row up to which the bell asks for a commit
+        self._wanted = 0  # the row up to which the bell asks for a commit; always an append's end
+        self._is_large = False  # the append under way, so that its own end is wanted
         self._failure: BaseException | None = None
         self._gone = self._abandoned = False
         self._thread = threading.Thread(target=self._work, name="amsrecord-commits", daemon=True)
@@ -83,9 +84,7 @@ class BackgroundAppender(Appender):
             buffer.limit = min(held + count + self._commit_rows, buffer.capacity)
         elif held or count > buffer.capacity:
             buffer, self._wanted = self._switch(buffer, count), self.rows
-        if count > self._commit_rows // 2:
-            self._wanted = self.rows + count
-        self._due = 0
+        self._is_large, self._due = count > self._commit_rows // 2, 0
         return buffer
 
     def _switch(self, old: Buffer, count: int) -> Buffer:
@@ -119,10 +118,12 @@ class BackgroundAppender(Appender):
             self.warn_if_gone()
         eager = self._options.flush_interval == 0
         self._due = 0 if eager else now + _TICK_SECONDS
-        return eager or self._wanted > self._stored or self._additions is not None
+        return eager or self._is_large or self._wanted > self._stored or self._additions is not None
 
     def _commit_now(self, end: int) -> None:
         self.rows = end
+        if self._is_large:
+            self._wanted, self._is_large = end, False
         self._ring()
 
     def _ring(self) -> None:
@@ -243,7 +244,7 @@ class BackgroundAppender(Appender):
                 if self._abandoned:
                     self._close_and_warn()
                     return
-                now, end = time.monotonic(), min(self._wanted, self.rows)
+                now, end = time.monotonic(), self._wanted
                 if now >= self._commit_due:
                     self._commit_due, end = now + interval, self.rows
                 if not (self._failure or self._unsettled):

@@ -226,7 +226,7 @@ class RankFile:
         old = self._claim.file
 
         def build() -> tuple[Snapshot, CheckedFile] | None:
-            made = None
+            made, published = None, False
             with Draft(self.path, sole_writer=self._claim.exclusive) as draft:
                 try:
                     if self.direct:
@@ -236,8 +236,9 @@ class RankFile:
                         with contextlib.closing(HyperslabEngine(draft.file, [])) as engine:
                             engine.extend(additions, {})
                     draft.publish(replace=old is not None, sync=self._durable)
+                    published = True  # even if someone deletes it at once
                 finally:
-                    published = draft.file.is_at(self.path)
+                    published = published or draft.file.is_at(self.path)
                     if published:
                         self._claim.file, self._created = draft.file, old is None
                     if spare := old if published else draft.file:

@@ -7,6 +7,7 @@ import itertools
 import os
 import threading
 import time
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -16,6 +17,7 @@ from support import assert_holds, contents, python, rows, run, steps_in
 
 from amsrecord import AmsrecordWarning, Error, FileError, Recorder
 from amsrecord._record import background
+from amsrecord._record.buffer import Buffer
 
 
 def eventually(condition):
@@ -266,3 +268,16 @@ def test_a_fork_while_the_thread_makes_the_file(tmp_path):
     """
     run(python(source, tmp_path))
     assert_holds(tmp_path / "gas_11.h5", 3)
+
+
+def test_an_interrupted_append_never_becomes_the_end_of_a_commit(tmp_path, small_buffers):
+    with Recorder(tmp_path, "gas", background=True, flush_interval=None) as rec:
+        with (
+            mock.patch.object(Buffer, "put", side_effect=KeyboardInterrupt),
+            pytest.raises(KeyboardInterrupt),
+        ):
+            rec.append(*rows(0, 40))
+        for stop in (14, 28, 42):
+            rec.append(*rows(rec.rows, stop))
+        eventually(lambda: rec.committed_rows)
+        assert rec.committed_rows % 14 == 0

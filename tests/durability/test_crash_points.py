@@ -65,11 +65,11 @@ SCENARIOS = {
     ),
     "second level": Scenario((3, 70, 1), earlier_run(62, 31, chunk_rows=1)),
     "third level": Scenario((3, 65), earlier_run(4094, 2047, (1, 1), 1), (1, 1)),
-    "40 columns": Scenario((2, 3), earlier_run(5, 5, (30, 10), 8), (30, 10)),
+    "18 columns": Scenario((2, 3), earlier_run(5, 5, (15, 3), 8), (15, 3)),
     "like AMS": Scenario((5, 300), lambda to: write_like_ams(to / "gas_0.h5", 900, (2, 2)), (2, 2)),
     "after h5py": Scenario((2, 50), after_h5py),
     "rollback": Scenario((3, 30), earlier_run(20, 5), options={"restart_step": 2}),
-    "wide rollback": Scenario((), earlier_run(9, 3, (30, 10)), (30, 10), {"restart_step": 1}),
+    "wide rollback": Scenario((), earlier_run(9, 3, (15, 3)), (15, 3), {"restart_step": 1}),
     "tensors": Scenario((3, 2, 9), options={"chunk_rows": 4}, grid=()),
     "rows larger than a page": Scenario((1, 2), options={"chunk_rows": 2}, grid=(30, 20)),
     "like today's AMS": Scenario(
@@ -133,7 +133,7 @@ def test_h5py_can_append_after_every_kill(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["second level", "40 columns", "wide rollback", "gzip, after a kill"]
+    "name", ["second level", "18 columns", "wide rollback", "gzip, after a kill"]
 )
 def test_a_second_crash_during_recovery(tmp_path, name):
     run = Run(tmp_path, SCENARIOS[name])

@@ -18,6 +18,8 @@ from support import assert_holds, contents, python, record, rows, run, steps_in
 import amsrecord
 from amsrecord import Recorder
 
+# To keep CI short, tests that differ only in an option take turns at the lines.
+TURNS = 1 if os.environ.get("AMSRECORD_THOROUGH") else 3
 PACKAGE = os.path.dirname(amsrecord.__file__)
 
 
@@ -53,8 +55,8 @@ def interrupt():
 @pytest.mark.parametrize("interval", [0, None])
 def test_keyboard_interrupt_at_every_line(tmp_path, mode, interval, first):
     start = 0 if first else 3
-    stride = 5 if first else 1  # creation is slow to repeat; the two intervals take turns in it
-    for nth in itertools.count(2 * (first and interval is None), stride):
+    stride = (5 if first else 1) * min(TURNS, 2)  # creation is slow to repeat
+    for nth in itertools.count((interval is None) * stride // 2, stride):
         rec = Recorder(tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=interval, **mode)
         rec.append(*rows(0, start), step=0)
 
@@ -83,7 +85,7 @@ def test_keyboard_interrupt_at_every_line(tmp_path, mode, interval, first):
 @pytest.mark.parametrize("method", ["flush", "close", "close and exit"])
 def test_a_handler_at_every_line(tmp_path, method, background):
     options = {"chunk_rows": 2, "flush_interval": None, "background": background}
-    for nth in itertools.count():
+    for nth in itertools.count(["flush", "close", "close and exit"].index(method) % TURNS, TURNS):
         rec = Recorder(tmp_path / str(nth), "gas", **options)
         rec.append(*rows(0, 3), step=0)
 
@@ -218,7 +220,7 @@ def test_a_handlers_exception_passes_through_at_every_line(tmp_path, kind):
         amsrecord.open(tmp_path, skip_unreadable=True)[[1, 7]]
         rec.append([np.ones(1), np.ones(1)], [np.ones(1)])
 
-    for nth in itertools.count(0, 1 if kind is TimeoutError else 3):
+    for nth in itertools.count(0, TURNS * (1 if kind is TimeoutError else 3)):
         try:
             assert not at_line(nth, handler, work), traceback.format_tb(error.__traceback__)
             break

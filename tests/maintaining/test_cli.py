@@ -113,7 +113,8 @@ def test_mistakes_and_faults_have_their_exit_codes(cli, line, code):
 
 @pytest.mark.parametrize("command", main.commands)
 def test_help_has_an_example(cli, command):
-    assert f"amsrecord {command} run" in cli(f"{command} --help").stdout
+    argument = "recorder" if command == "sources" else "run"
+    assert f"amsrecord {command} {argument}" in cli(f"{command} --help").stdout
 
 
 def test_progress_shows_on_a_terminal_only(cli):
