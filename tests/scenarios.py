@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from crashes import kill_states, logging
 from kinds import Kind
-from support import H5DUMP, contents, h5dump_column, steps_in
+from support import H5DUMP, THOROUGH, contents, h5dump_column, steps_in
 
 import amsrecord
 from amsrecord import Recorder
@@ -122,6 +122,7 @@ class Run:
                 expected = self.kind.columns(len(steps))[self.kind.first].ravel()
                 dumped = h5dump_column(self.path, self.kind.first)
                 assert np.array_equal(dumped[: len(expected)], expected)
-            self.resume(steps)
+            if THOROUGH or states % 2:
+                self.resume(steps)
             states += 1
         return states

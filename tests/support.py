@@ -15,6 +15,9 @@ import amsrecord
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("AMSRECORD_TEST_DATA", ROOT.parent / "shared" / "data"))
 BIN = Path(sys.executable).parent
+THOROUGH = bool(
+    os.environ.get("AMSRECORD_THOROUGH")
+)  # else CI's time is spared where that is cheap
 H5DUMP = shutil.which("h5dump")
 LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "OMPI_", "PMI", "PALS_", "FLUX_", "JSM_", "SLURM_")
 

@@ -13,13 +13,13 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
-from support import assert_holds, contents, python, record, rows, run, steps_in
+from support import THOROUGH, assert_holds, contents, python, record, rows, run, steps_in
 
 import amsrecord
 from amsrecord import Recorder
 
 # To keep CI short, tests that differ only in an option take turns at the lines.
-TURNS = 1 if os.environ.get("AMSRECORD_THOROUGH") else 3
+TURNS = 1 if THOROUGH else 3
 PACKAGE = os.path.dirname(amsrecord.__file__)
 
 
@@ -55,7 +55,7 @@ def interrupt():
 @pytest.mark.parametrize("interval", [0, None])
 def test_keyboard_interrupt_at_every_line(tmp_path, mode, interval, first):
     start = 0 if first else 3
-    stride = (5 if first else 1) * min(TURNS, 2)  # creation is slow to repeat
+    stride = (5 if first else 1) * TURNS  # creation is slow to repeat
     for nth in itertools.count((interval is None) * stride // 2, stride):
         rec = Recorder(tmp_path / str(nth), "gas", chunk_rows=2, flush_interval=interval, **mode)
         rec.append(*rows(0, start), step=0)

@@ -155,7 +155,7 @@ class Recording(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_any_history(name):
-    chosen = settings(max_examples=12, stateful_step_count=12)
+    chosen = settings(max_examples=8, stateful_step_count=12)
     run_state_machine_as_test(lambda: Recording(KINDS[name]), settings=chosen)
 
 

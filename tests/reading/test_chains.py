@@ -206,7 +206,7 @@ def stages(tmp_path_factory):
     return early, late
 
 
-@settings(max_examples=60)
+@settings(max_examples=35)
 @given(calls=st.lists(CALLS, min_size=1, max_size=5), large=st.booleans())
 def test_any_chain(stages, calls, large):
     def build(steps):

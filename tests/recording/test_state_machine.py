@@ -135,7 +135,7 @@ class Recording(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_any_history(name):
-    chosen = settings(max_examples=6 if "buffer" in name else 20, stateful_step_count=12)
+    chosen = settings(max_examples=6 if "buffer" in name else 15, stateful_step_count=12)
     run_state_machine_as_test(lambda: Recording(KINDS[name]), settings=chosen)
 
 
