@@ -32,8 +32,9 @@ def at_line(nth, intrusion, call):
             return None
         place = (frame.f_code, frame.f_lineno, frame.f_back.f_lineno)
         if event == "line" and place not in seen:
-            if any(caller.f_code.co_name == "__del__" for caller, _ in traceback.walk_stack(frame)):
-                return None  # Python itself ignores exceptions there
+            callers = {caller.f_code.co_name for caller, _ in traceback.walk_stack(frame)}
+            if callers & {"__del__", "close_for_good"}:
+                return None  # Python itself ignores exceptions in a finaliser
             seen.add(place)
             if len(seen) == nth + 1:
                 intrusion()
@@ -107,6 +108,7 @@ def test_a_handler_at_every_line(tmp_path, method, background):
             assert "closed" in str(error)
             reached = True
         if not reached:
+            rec.close()  # or a later test's garbage collection would
             break
         assert rec.committed_rows == rec.rows in ((9,) if method == "flush" else (3, 9))
         assert steps_in(assert_holds(rec.path, rec.rows)).tolist() == [0] * 3 + [1] * (rec.rows - 3)
@@ -226,6 +228,7 @@ def test_a_handlers_exception_passes_through_at_every_line(tmp_path, kind):
             break
         except kind as caught:
             assert caught is error
+    rec.close()
     assert nth > 300
 
 
