@@ -93,16 +93,16 @@ def convert(
             view, places, steps = source.origins(start, stop)
             batch = source.read(start, stop)
             if sampling:
-                kept, batch = _thinned(batch, sampling, gridded=bool(about.schema.grid))
+                kept, batch = _sampled(batch, sampling, gridded=bool(about.schema.grid))
                 places, steps = places[kept], steps[kept]
             for name, field in fields.items():
                 if keep_bits and field.takes_dtype and name != names.WEIGHT:
                     round_in_place(batch[name], keep_bits)
-            gaps = {extra.name: view.snapshot.lacking(extra.name) for extra in about.schema.extras}
-            spans = places[:, None] + view.stride * np.arange(math.prod(about.axes))
-            lacking = {
-                name: np.asarray(holds(own, spans).any(1)) for name, own in gaps.items() if own
-            }
+            lacking = {}
+            for extra in about.schema.extras:
+                if gaps := view.snapshot.lacking(extra.name):
+                    spans = places[:, None] + view.stride * np.arange(math.prod(about.axes))
+                    lacking[extra.name] = np.asarray(holds(gaps, spans).any(1))
             rows += len(steps)
             if len(steps):
                 yield Loaded(batch, *export.origins(view, steps)), lacking
@@ -135,7 +135,7 @@ def convert(
     return rows
 
 
-def _thinned(batch: Batch, sampling: Sampling, *, gridded: bool) -> tuple[Array, Batch]:
+def _sampled(batch: Batch, sampling: Sampling, *, gridded: bool) -> tuple[Array, Batch]:
     """Weights multiply, so a sample of a sample still stands for the whole run."""
     first = next(
         name for name in (names.INPUTS, CAFFE.paths[names.INPUTS], *batch) if name in batch
