@@ -190,7 +190,7 @@ class ArrayFile:
                 raise MissingNameError(
                     f"{self._what(name)} has no attribute {key!r}; it has {listing(owner.attrs)}"
                 )
-            return values.read_attribute(owner, key, f"{self._what(name)}, attribute {key!r},")
+            return values.read_attribute(owner.id, key, f"{self._what(name)}, attribute {key!r},")
 
     def set_attr(self, name: str, key: str, value: Any) -> None:
         """Set or replace an attribute of an existing dataset or group."""

@@ -4,7 +4,6 @@ import json
 import math
 import uuid
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -16,6 +15,8 @@ from amsrecord._format.fields import Field, Shape, side_field
 from amsrecord._format.ranges import Ranges, merge
 from amsrecord._format.schema import Schema
 from amsrecord._hdf5 import access, values
+from amsrecord._hdf5.root import Root
+from amsrecord._hdf5.structures import Header, read_exactly
 from amsrecord.errors import DataError, tolerating
 
 _LONGEST_DOMAIN = 2**16
@@ -68,21 +69,18 @@ def missing_marks(missing: Mapping[str, Ranges]) -> dict[str, Array]:
 class Labels:
     """Reads them. In a file that is not marked as ours, our keys may mean anything."""
 
-    def __init__(self, file: h5py.File, path: Path):
-        self._file, self._root, self._path = file, file["/"], path
-        self.keys = set(self._root.attrs)
+    def __init__(self, root: Root):
+        self._root, self._path, self.keys = root, root.raw.path, root.attribute_keys()
         self.version = self.attribute(names.VERSION)
         known = type(self.version) is int and 1 <= self.version <= names.FORMAT_VERSION
         if self.version is not None and not known:
             raise DataError(
-                f"{path} has amsrecord format version {self.version}, and this release reads "
+                f"{self._path} has amsrecord format version {self.version}, and this release reads "
                 f"up to version {names.FORMAT_VERSION}: upgrade amsrecord"
             )
 
     def attribute(self, key: str) -> Any:
-        if key not in self.keys:
-            return None
-        return values.read_attribute(self._root, key, f"{self._path}: attribute {key!r}")
+        return self._root.attribute(key) if key in self.keys else None
 
     def own(self, key: str, kind: type) -> Any:
         value = self.attribute(key) if self.version else None
@@ -90,10 +88,11 @@ class Labels:
 
     def users(self) -> dict[str, Array | None]:
         """The attributes that are not ours. None stands for a type that is not supported."""
-        found: dict[str, Array | None] = dict.fromkeys(filter(names.is_users, self._root.attrs))
+        attrs = self._root.file.attrs
+        found: dict[str, Array | None] = dict.fromkeys(filter(names.is_users, attrs))
         for key in found:
             with tolerating(DataError):
-                dtype = values.plain_type(self._root.attrs.get_id(key).get_type(), key)
+                dtype = values.plain_type(attrs.get_id(key).get_type(), key)
                 found[key] = np.asarray(self.attribute(key), dtype)
         return found
 
@@ -140,14 +139,23 @@ class Labels:
             f"{self._path}: attribute {key!r} should hold {wanted}. Correct or delete it with h5py"
         )
 
-    def domain(self) -> str:
+    def domain(self, header: Header | None) -> str:
+        """`header` is that of its dataset, where our parser knows it."""
+        if header and header.dtype.name in ("int8", "uint8") and not header.chunk_rows:
+            size, *other_axes = header.shape
+            if size <= _LONGEST_DOMAIN and not other_axes and header.root < 2**62:
+                return _domain_of(read_exactly(self._root.source, header.root, size))
         what = f"{self._path}: {names.DOMAIN!r}"
-        dataset = access.lookup_dataset(self._file, names.DOMAIN, self._path)
+        dataset = access.lookup_dataset(self._root.file, names.DOMAIN, self._path)
         dtype = values.plain_type(dataset.id.get_type(), what)
         if dataset.size is not None and dataset.nbytes <= _LONGEST_DOMAIN:
             stored = values.to_plain(dataset[()], dtype, what)
             if dtype == values.TEXT and stored.size == 1:
                 return str(stored.item())
             if dtype.kind in "iu" and stored.ndim == 1:
-                return stored.astype(np.uint8).tobytes().rstrip(b"\0").decode("utf-8", "replace")
+                return _domain_of(stored.astype(np.uint8).tobytes())
         raise DataError(f"{what} should hold a short name as ASCII codes")
+
+
+def _domain_of(codes: bytes) -> str:
+    return codes.rstrip(b"\0").decode("utf-8", "replace")

@@ -36,7 +36,7 @@ _RESERVED = (VERSION, FILE_ID, RANK, *NAMES.values(), *UNITS.values())
 BY_NAME = "fields= (--fields)"  # for messages
 
 _STEMS = {INPUTS: "input_", OUTPUTS: "output_"}
-_COLUMN = re.compile(r"(input_|output_)(0|[1-9][0-9]{0,17})")
+_COLUMN = {side: re.compile(stem + "(?:0|[1-9][0-9]{0,17})") for side, stem in _STEMS.items()}
 _FILE = re.compile(r"(.*)_([0-9]{1,18})(?:\.debug)?\.h5", re.DOTALL)
 _LONGEST_FILE_NAME = 240  # leaves room for the hidden names beside it
 
@@ -48,7 +48,7 @@ def columns(side: str, count: int) -> tuple[str, ...]:
 
 
 def count_columns(side: str, members: Iterable[str]) -> int:
-    return sum(match[1] == _STEMS[side] for match in map(_COLUMN.fullmatch, members) if match)
+    return sum(map(bool, map(_COLUMN[side].fullmatch, members)))
 
 
 def is_users(key: str) -> bool:

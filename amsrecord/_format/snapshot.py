@@ -1,6 +1,7 @@
 """What a file held at one moment, as a plain value."""
 
 import dataclasses
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +11,9 @@ from amsrecord._checks import listing
 from amsrecord._format import names
 from amsrecord._format.ranges import Ranges
 from amsrecord._format.schema import Schema, StoredArray
-from amsrecord._io.rawfile import RawFile
 
-_CLOCK_TICK_NS = 20_000_000  # a file changed this recently can change again with the same time
+# A file changed this recently can change again with the same time. Lustre keeps whole seconds.
+_CLOCK_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_020_000_000
 
 
 class Stamp(NamedTuple):
@@ -22,13 +23,27 @@ class Stamp(NamedTuple):
     changed: int = 0
 
     @classmethod
-    def of(cls, raw: RawFile) -> "Stamp":
-        status = raw.stat()
+    def of(cls, status: os.stat_result) -> "Stamp":
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     @property
     def is_fresh(self) -> bool:
-        return abs(time.time_ns() - self.changed) < _CLOCK_TICK_NS
+        tick = _CLOCK_TICK_NS if self.changed % 10**9 else _COARSE_TICK_NS
+        return abs(time.time_ns() - self.changed) < tick
+
+
+class Proof(NamedTuple):
+    """A few bytes that no commit changes, and that any loss of a snapshot's rows would.
+
+    They are the root's address, the identity, the rollback log's length, and the last values with
+    the pointers to them. And no column may have become shorter.
+    """
+
+    addresses: tuple[int, ...]
+    sizes: tuple[int, ...]
+    checksum: int
+    lengths_at: int
+    lengths: str  # their format for `struct`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +63,12 @@ class Snapshot:
     ragged: bool = False  # uneven for another reason
     missing: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # rows, by extra
     root: int = 0  # the address of the root group, which changes with new metadata
+    fanout: int = 0  # of the chunk trees
     # Only `take_snapshot` looks for the rest.
     unwritten: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # by dataset
     doubtful: Mapping[str, int] = dataclasses.field(default_factory=dict)  # leading zeros
-    anchor: int | None = None  # a checksum of the first and last values
+    anchor: int | None = None  # a checksum of some values
+    proof: Proof | None = None
     settled: bool = False  # any later change of the file will change its stamp
 
     def length(self, name: str) -> int:
@@ -61,8 +78,11 @@ class Snapshot:
     def lengths(self) -> dict[str, int]:
         """Of the datasets that must hold a value for every row."""
         layout, fields = self.schema.layout, self.schema.fields.values()
-        paths = (path for field in fields for path in layout.datasets(field))
-        return {path: self.length(path) for path in paths if not names.is_companion(path)}
+        lengths: dict[str, int] = {}
+        for paths in map(layout.datasets, fields):
+            if not names.is_companion(paths[0]):
+                lengths.update(dict.fromkeys(paths, self.rows))
+        return lengths | {k: length for k, length in self.other_lengths.items() if k in lengths}
 
     def describe_lengths(self) -> str:
         groups: dict[int, list[str]] = {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -16,59 +15,57 @@ from amsrecord._format.schema import Schema, StoredArray
 from amsrecord._format.snapshot import Snapshot, Stamp
 from amsrecord._format.trailer import read_trailer
 from amsrecord._hdf5 import access, values
-from amsrecord._hdf5.structures import ByteSource, Header, Unsupported, read_header, read_superblock
-from amsrecord._io.rawfile import RawFile
+from amsrecord._hdf5.root import Root
+from amsrecord._hdf5.structures import (
+    Header,
+    Superblock,
+    Unsupported,
+    read_headers,
+)
 from amsrecord.errors import DataError, UnknownNameError
 
 _Datasets = dict[str, tuple[str, ...]]  # of each field
 
 
 class Survey:
-    """It lasts as long as `file` is open. `wanted` names the fields or datasets to take.
+    """It lasts as long as `root` is open. `wanted` names the fields or datasets to take."""
 
-    `source` stands in for the bytes of `raw`, where `file` was opened on a mended view of them.
-    """
-
-    def __init__(
-        self,
-        raw: RawFile,
-        file: h5py.File,
-        wanted: Sequence[str] | None = None,
-        source: ByteSource | None = None,
-    ):
-        self.file, self.source, self._path = file, source or raw, raw.path
+    def __init__(self, root: Root, wanted: Sequence[str] | None = None, stamp: Stamp | None = None):
+        self._root, self.source, self._path = root, root.source, root.raw.path
         self.headers: dict[str, Header] = {}
         self.obstacles: list[Unsupported] = []  # why some datasets have no header above
-        self.labels = Labels(file, raw.path)
+        self.labels = Labels(root)
         self._is_newer = (self.labels.version or 0) > 1
-        self._members = access.members(file["/"])
+        self._members = root.members()
         own = self._own_members(names.GROUP, self._members)
         extras = self._own_members(names.EXTRAS, own) if self._is_newer else {}
         self._extras = {path.rpartition("/")[2]: path for path in sorted(extras)}
         self._addresses = {**self._members, **own, **extras}
         self._arrays: dict[str, StoredArray] = {}
         self._lengths: dict[str, int] = {}
-        try:
-            *_, self.fanout, self._root = read_superblock(self.source)
-        except Unsupported as obstacle:
-            self.fanout = self._root = 0
-            self.obstacles.append(obstacle.with_traceback(None))
-        self.snapshot = self._snapshot(Stamp.of(raw), *self._layout(wanted))
+        self.superblock = root.superblock if isinstance(root.superblock, Superblock) else None
+        self.obstacles += [root.superblock] if isinstance(root.superblock, Unsupported) else []
+        self.fanout = self.superblock.fanout if self.superblock else 0
+        self.snapshot = self._snapshot(stamp or Stamp.of(root.raw.stat()), *self._layout(wanted))
+
+    @property
+    def file(self) -> h5py.File:
+        return self._root.file
 
     def _snapshot(self, stamp: Stamp, layout: Layout, found: _Datasets) -> Snapshot:
         # The order matters while a writer is at work. A rollback that ends after the log is read
         # here will show in it later. And the companions, read last, cover the rows seen before.
-        logged = self._describe(names.ROLLBACKS) if names.ROLLBACKS in self._addresses else 0
+        logged = self._describe([names.ROLLBACKS])[0] if names.ROLLBACKS in self._addresses else 0
         last_rollback = 0
         if logged:
             with access.passing_over_damage(self._path):  # which is no reason to refuse the rows
                 last_rollback = int(self.file[names.ROLLBACKS][logged - 1])
-        lengths = {self._describe(path) for paths in found.values() for path in paths}
-        for name in (names.STEPS, names.WEIGHTS, *self._extras.values()):
-            if name in self._addresses:
-                self._describe(name)
-        if names.PREDICATE in self._members.keys() - self._arrays and self._ams_layouts():
-            self._describe(names.PREDICATE)  # naming the datasets must not hide it
+        lengths = set(self._describe([path for paths in found.values() for path in paths]))
+        companions = (names.STEPS, names.WEIGHTS, *self._extras.values())
+        self._describe([name for name in companions if name in self._addresses])
+        unnamed = names.PREDICATE in self._members and names.PREDICATE not in self._arrays
+        if unnamed and self._ams_layouts():
+            self._describe([names.PREDICATE])  # naming the datasets must not hide it
         rows, note = min(lengths, default=0), len(lengths) > 1 and read_trailer(self.source)
         torn = bool(note and lengths == {note.low, note.high})
         ragged = len(lengths) > 1 and not torn
@@ -76,7 +73,10 @@ class Survey:
         file_id, rank = self.labels.own(names.FILE_ID, str), self.labels.own(names.RANK, int)
         if rank is None and file_id is None:
             rank = names.parse_file_name(self._path.name)[1]
-        domain = self.labels.domain() if names.DOMAIN in self._members else None
+        domain = None
+        if names.DOMAIN in self._members:
+            (header,) = self._read_headers([names.DOMAIN])
+            domain = self.labels.domain(header if isinstance(header, Header) else None)
         stepped, run = names.STEPS in self._arrays, self.labels.own(names.RUN, str)
         thinned = bool(self.labels.own(names.THINNED, int))
         keep_bits = self.labels.own(names.KEEP_BITS, int)
@@ -93,16 +93,13 @@ class Survey:
             torn or (not ragged and max(stored.values(), default=0) > rows),
             ragged,
             {name: self.labels.missing(name, length, rows) for name, length in stored.items()},
-            self._root,
+            self.superblock.root if self.superblock else 0,
+            self.fanout,
         )
 
     def _own_members(self, path: str, parent: Mapping[str, int | None]) -> dict[str, int | None]:
-        if path not in parent:
-            return {}
-        group = access.lookup(self.file, path, self._path)
-        if not isinstance(group, h5py.Group):
-            raise DataError(f"{self._path}: {path!r} should be a group; rename it")
-        return {f"{path}/{name}": address for name, address in access.members(group).items()}
+        found = self._root.members(path, parent[path]) if path in parent else {}
+        return {f"{path}/{name}": address for name, address in found.items()}
 
     def _ams_layouts(self) -> dict[Layout, _Datasets]:
         """Before version 2, one array with the name of a side's is no layout."""
@@ -161,28 +158,34 @@ class Survey:
         member = name != names.DOMAIN and access.lookup(self.file, name, self._path)
         return isinstance(member, h5py.Dataset) and bool(member.shape)
 
-    def _describe(self, name: str) -> int:
-        """Note a dataset, and return its length."""
-        address = self._addresses.get(name)
-        try:
-            if address is None or not self.fanout:
-                raise Unsupported(f"{name!r} is a link")
-            header = self.headers[name] = read_header(self.source, address)
-            shape, dtype = header.shape, header.dtype
-            storage: tuple[Any, ...] = header.chunk_rows, header.gzip, address
-        except Unsupported as obstacle:
-            self.obstacles.append(obstacle.with_traceback(None))
-            dataset = access.lookup_dataset(self.file, name, self._path)
-            dtype = values.plain_type(dataset.id.get_type(), f"{self._path}: {name!r}")
-            shape, storage = dataset.shape, ()
-            if not shape:
-                raise DataError(f"{self._path}: {name!r} is a scalar, so it has no rows") from None
-        field = Field(name, dtype, shape[1:])
-        self._arrays[name], self._lengths[name] = StoredArray(field, *storage), shape[0]
-        if name == names.WEIGHTS:
-            self._require(name, dtype.kind == "f" and not field.shape)
-        self._require(name, field == STEP_FIELDS.get(name, field))
-        return int(shape[0])
+    def _read_headers(self, paths: list[str]) -> list[Header | Unsupported]:
+        addresses = [self._addresses.get(path) if self.fanout else None for path in paths]
+        found = iter(read_headers(self.source, list(filter(None, addresses)), *paths[:1]))
+        return [
+            next(found) if address else Unsupported(f"{path!r} is a link")
+            for path, address in zip(paths, addresses)
+        ]
+
+    def _describe(self, paths: list[str]) -> list[int]:
+        """Note some datasets, and return their lengths."""
+        for name, header in zip(paths, self._read_headers(paths)):
+            if isinstance(header, Header):
+                self.headers[name], shape = header, header.shape
+                field = Field(name, header.dtype, shape[1:])
+                array = StoredArray(field, header.chunk_rows, header.gzip, header.address)
+            else:
+                self.obstacles.append(header)
+                dataset = access.lookup_dataset(self.file, name, self._path)
+                dtype = values.plain_type(dataset.id.get_type(), f"{self._path}: {name!r}")
+                if not (shape := dataset.shape):
+                    raise DataError(f"{self._path}: {name!r} is a scalar, so it has no rows")
+                array = StoredArray(field := Field(name, dtype, shape[1:]))
+            self._arrays[name], self._lengths[name] = array, int(shape[0])
+            if name == names.WEIGHTS:
+                self._require(name, field.dtype.kind == "f" and not field.shape)
+            elif name in STEP_FIELDS:
+                self._require(name, field == STEP_FIELDS[name])
+        return [self._lengths[name] for name in paths]
 
     def _require(self, name: str, sound: bool) -> None:
         if not sound:
@@ -201,7 +204,8 @@ class Survey:
             parts = [self._arrays[path].field for path in paths]
             is_column = layout.by_column or name == names.PREDICATE
             for part in parts:
-                self._require(part.name, not (part.dtype.hasobject or (is_column and part.shape)))
+                if part.dtype.hasobject or (is_column and part.shape):
+                    self._require(part.name, False)
             described[name] = fields.PREDICATE
             if name in names.SIDES:
                 dtype = np.result_type(*{part.dtype for part in parts})

@@ -11,7 +11,6 @@ from amsrecord._format import names
 from amsrecord._format.ranges import Ranges, merge, without
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import chunktree
-from amsrecord._hdf5.structures import UNDEFINED, Header
 from amsrecord._io.rawfile import PAGE
 
 _BLOCK_ROWS = 2**18
@@ -20,10 +19,10 @@ _BLOCK_PLACES = (8, 280)  # where in its page the direct engine puts the first c
 
 def find(survey: Survey, *, thorough: bool) -> tuple[dict[str, Ranges], dict[str, int]]:
     """By dataset: the rows that were never written, and leading zeros that may not have been."""
-    found, rows = {}, survey.snapshot.rows
+    found, rows, source, fanout = {}, survey.snapshot.rows, survey.source, survey.fanout
     for name in survey.snapshot.lengths if rows else ():
         header = survey.headers.get(name)
-        in_doubt = thorough or header is None or not _looks_whole(survey, header, rows)
+        in_doubt = thorough or not (header and chunktree.looks_whole(source, header, fanout, rows))
         if in_doubt and (ranges := _without_chunks(survey.file[name], rows)):
             found[name] = ranges
     for name in filter(names.is_companion, survey.snapshot.arrays if thorough else ()):
@@ -46,16 +45,6 @@ def describe(unwritten: Mapping[str, Ranges]) -> str:
     ]
     more = f" and {len(parts) - 3} more datasets" if len(parts) > 3 else ""
     return f"{', '.join(parts[:3])}{more} were never written, and read as zeros or fill values"
-
-
-def _looks_whole(survey: Survey, header: Header, rows: int) -> bool:
-    if header.root == UNDEFINED or not header.chunk_rows:
-        return header.root != UNDEFINED
-    root = chunktree.read_node(survey.source, header.root, len(header.shape), survey.fanout)
-    starts, last = root.entries["row"], (rows - 1) // header.chunk_rows
-    if root.level == 0:
-        return last < len(starts) and int(starts[last]) == last * header.chunk_rows
-    return int(starts[0]) == 0 and int(root.bound["row"]) >= last * header.chunk_rows
 
 
 def _without_chunks(dataset: h5py.Dataset, rows: int) -> Ranges:

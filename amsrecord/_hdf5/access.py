@@ -45,14 +45,15 @@ def translating(path: Path) -> Iterator[None]:
     except Error:
         raise
     except SystemError as error:  # what h5py makes of an interrupt in one of its callbacks
-        raise (error.__cause__ or error) from None
+        cause: BaseException = error
+        while isinstance(cause, SystemError) and cause.__cause__:
+            cause = cause.__cause__
+        raise cause from None
     except (Unsupported, OSError, RuntimeError, LookupError, ValueError, OverflowError) as error:
         if is_callers(error):
             raise
-        if isinstance(error, OSError) and error.errno not in (
-            None,
-            errno.EINVAL,
-        ):  # EINVAL: a wild address
+        # EINVAL is from a wild address.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise file_error(error, "read", path) from None
         raise FileError(f"{path} is damaged or is not an HDF5 file: {error}") from error
 
@@ -84,13 +85,17 @@ def reading(raw: RawFile) -> Iterator[h5py.File]:
 
 def members(group: h5py.Group) -> dict[str, int | None]:
     """Each name in a group, with the object's address if the link is a hard one."""
+    return links_of(group.id)
+
+
+def links_of(group: h5py.h5g.GroupID) -> dict[str, int | None]:
     found: dict[str, int | None] = {}
 
     def visit(name: bytes, link: Any) -> None:
         hard = link.type == h5py.h5l.TYPE_HARD
         found[name.decode("utf-8", "surrogateescape")] = link.u if hard else None
 
-    group.id.links.iterate(visit, info=True)
+    group.links.iterate(visit, info=True)
     return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from amsrecord._checks import Array, DType
 from amsrecord._hdf5.structures import (
+    U64,
     UNDEFINED,
     ByteSource,
     Damaged,
@@ -62,11 +63,18 @@ class Node(NamedTuple):
     bound: Array  # the closing key
 
 
-def read_node(source: ByteSource, address: int, rank: int, fanout: int) -> Node:
+def _read_head(
+    source: ByteSource, address: int, rank: int, fanout: int
+) -> tuple[bytes, int, int, int, int]:
     data = read_exactly(source, address, node_size(rank, fanout))
     signature, level, count, left, right = NODE_HEAD.unpack_from(data)
     if signature != NODE_SIGNATURE or count > fanout or (level and not count):
         raise Damaged(f"byte {address} should hold a node of a chunk tree")
+    return data, level, count, left, right
+
+
+def read_node(source: ByteSource, address: int, rank: int, fanout: int) -> Node:
+    data, level, count, left, right = _read_head(source, address, rank, fanout)
     keys = np.frombuffer(data + bytes(8), entry_type(rank), count + 1, NODE_HEAD.size)
     return Node(address, level, left, right, keys[:count], keys[count])
 
@@ -98,7 +106,7 @@ def chunk_entries(levels: list[list[Node]], header: Header, rows: int, limit: in
     entries = np.frombuffer(b"".join([leaf.entries.tobytes() for leaf in leaves]), kind)
     starts = entries["row"]
     if (
-        _impossible(entries["size"], entries["mask"], header).any()
+        is_impossible(entries["size"], entries["mask"], header).any()
         or entries["rest"].any()
         or (starts % header.chunk_rows).any()
         or (starts[1:] <= starts[:-1]).any()
@@ -112,7 +120,7 @@ def chunk_entries(levels: list[list[Node]], header: Header, rows: int, limit: in
     return entries
 
 
-def _impossible(sizes: Any, masks: Any, header: Header) -> Any:
+def is_impossible(sizes: Any, masks: Any, header: Header) -> Any:
     if header.gzip is None:
         return (sizes != header.chunk_bytes) | (masks != 0)
     # Deflate adds very little to what it cannot shrink.
@@ -158,7 +166,12 @@ def check_siblings(source: ByteSource, levels: list[list[Node]], rank: int, fano
 
 
 def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> Chunk:
-    """The chunk that starts at `row`, by one descent."""
+    """The chunk that starts at `row`."""
+    return find_entry(source, header, fanout, row)[0]
+
+
+def find_entry(source: ByteSource, header: Header, fanout: int, row: int) -> tuple[Chunk, int]:
+    """That chunk, and where its leaf holds its address. It takes one descent."""
     address, above = header.root, 256
     while address != UNDEFINED:
         node = read_node(source, address, len(header.shape), fanout)
@@ -171,8 +184,24 @@ def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> Chu
         if node.level == 0:
             if start != row:
                 break
-            if _impossible(size, mask, header):
+            if is_impossible(size, mask, header):
                 raise Damaged("a chunk tree lists impossible chunks")
-            return Chunk(size, mask, address)
+            end = node.address + NODE_HEAD.size + (index + 1) * node.entries.itemsize
+            return Chunk(size, mask, address), end - U64.size
         above = node.level
     raise Holes("some of its chunks were never written")
+
+
+def looks_whole(source: ByteSource, header: Header, fanout: int, rows: int) -> bool:
+    """Whether the first `rows` rows have chunks, as far as the root alone can tell."""
+    if header.root == UNDEFINED or not header.chunk_rows:
+        return header.root != UNDEFINED
+    rank, last = len(header.shape), (rows - 1) // header.chunk_rows
+    data, level, count, _, _ = _read_head(source, header.root, rank, fanout)
+    at, step = NODE_HEAD.size + 8, entry_type(rank).itemsize  # of the first key's row
+    if level == 0:
+        return (
+            last < count and U64.unpack_from(data, at + last * step)[0] == last * header.chunk_rows
+        )
+    (first,), (bound,) = U64.unpack_from(data, at), U64.unpack_from(data, at + count * step)
+    return bool(first == 0 and bound >= last * header.chunk_rows)

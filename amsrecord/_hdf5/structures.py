@@ -5,7 +5,7 @@ Field names and offsets follow the HDF5 File Format Specification, version 3.0.
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,6 +25,7 @@ _NO_BEARING = {0, 4, 5, 12, 13, 14, 18, 21}  # padding, fill value, attributes, 
 _SHARED = 0x02
 _LARGEST_BLOCK = 2**20
 _MOST_BLOCKS = 1024
+_NEAR_BYTES = 4096
 
 
 class Unsupported(Exception):
@@ -46,11 +47,28 @@ def read_exactly(source: ByteSource, address: int, size: int) -> bytes:
     return data
 
 
+class Excerpt(NamedTuple):
+    """Some bytes of a source, which were read at one moment."""
+
+    source: ByteSource
+    start: int
+    data: bytes
+
+    def read(self, address: int, size: int) -> bytes:
+        if 0 <= (at := address - self.start) <= len(self.data) - size:
+            return self.data[at : at + size]
+        return self.source.read(address, size)
+
+
 class Superblock(NamedTuple):
     eof: int
     eof_at: int  # followed by the driver block's address and the root group's entry
     fanout: int  # entries in a node of a chunk tree
     root: int  # the address of the root group's header
+
+    @property
+    def root_at(self) -> int:
+        return self.eof_at + 24
 
 
 def read_superblock(source: ByteSource) -> Superblock:
@@ -99,10 +117,6 @@ class Header(NamedTuple):
     root_at: int
     gzip: Gzip | None
 
-    def moved_by(self, distance: int) -> "Header":
-        places = ("address", "end", "extent_at", "root_at")
-        return self._replace(**{place: getattr(self, place) + distance for place in places})
-
     @property
     def chunk_bytes(self) -> int:
         return self.chunk_rows * self.row_bytes
@@ -134,20 +148,16 @@ _DATATYPES = _datatype_messages()
 
 
 def read_header(source: ByteSource, address: int) -> Header:
-    version, count, links, size = _PREFIX.unpack(read_exactly(source, address, _PREFIX.size))
-    if version != 1:
-        raise Unsupported("a dataset has a newer kind of object header")
-    start = address + _PREFIX.size
+    links, end, messages = _read_messages(source, address)
     found: dict[int, tuple[int, bytes]] = {}
-    for kind, flags, at, body in _messages(source, start, size):
-        count -= 1
+    for kind, flags, at, body in messages:
         if kind in _NO_BEARING or kind == _CONTINUATION:
             continue
         if kind not in _PARSED or flags & _SHARED or kind in found:
             raise Unsupported(f"a dataset has a header message of type {kind}")
         found[kind] = (at, body)
     filters = found.pop(_FILTERS, None)
-    if len(found) != 3 or count:
+    if len(found) != 3:
         raise Unsupported("an object header is not that of a plain dataset")
     dtype = _DATATYPES.get(found[_DATATYPE][1])
     if dtype is None or not dtype.isnative:
@@ -158,14 +168,72 @@ def read_header(source: ByteSource, address: int) -> Header:
         gzip = _gzip(filters[1], dtype, chunk_rows) if filters else None
     except struct.error:
         raise Damaged("a header message is cut short") from None
-    end = start + size
     return Header(
         address, end, links, dtype, shape, unlimited, chunk_rows, root, extent_at, root_at, gzip
     )
 
 
-def _messages(source: ByteSource, start: int, size: int) -> Iterator[tuple[int, int, int, bytes]]:
-    blocks = [(start, size)]
+def read_headers(
+    source: ByteSource, addresses: Sequence[int], kind: str = ""
+) -> list[Header | Unsupported]:
+    """Neighbours are read in one call. Most differ only in length and root, and are parsed once.
+
+    The first one is tried against the last first one of its `kind`, which may be another file's.
+    """
+    low, high = min(addresses, default=0), max(addresses, default=0)
+    if len(addresses) > 1 and high - low < _NEAR_BYTES * len(addresses) and high < 2**62:
+        source = Excerpt(source, low, source.read(low, high - low + _NEAR_BYTES // 8))
+    found: list[Header | Unsupported] = []
+    model = _models.get(kind)
+    for address in addresses:
+        try:
+            if not (header := model and address < 2**62 and model.like(source, address)):
+                header = read_header(source, address)
+                model = _Model.of(source, header)
+                if model and not found and (kind in _models or len(_models) < 64):
+                    _models[kind] = model
+            found.append(header)
+        except Unsupported as obstacle:
+            found.append(obstacle.with_traceback(None))
+    return found
+
+
+class _Model(NamedTuple):
+    header: Header
+    layout: struct.Struct  # bytes, the length, bytes, the root, bytes
+    fixed: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, source: ByteSource, header: Header) -> "_Model | None":
+        start, extent, root, end = header.address, header.extent_at, header.root_at, header.end
+        if not (header.unlimited and header.chunk_rows and start < extent < root < end):
+            return None
+        layout = struct.Struct(f"<{extent - start}sQ{root - extent - 8}sQ{end - root - 8}s")
+        return cls(header, layout, layout.unpack(read_exactly(source, start, layout.size))[::2])
+
+    def like(self, source: ByteSource, address: int) -> Header | None:
+        """The header at an address, if it has this one's bytes."""
+        data = source.read(address, self.layout.size)
+        parts = self.layout.unpack(data) if len(data) == self.layout.size else ()
+        if parts[::2] != self.fixed or parts[1] > 2**62:
+            return None
+        start, end, links, dtype, shape, _, chunk_rows, _, extent_at, root_at, gzip = self.header
+        shape, by = (parts[1], *shape[1:]), address - start
+        places = parts[3], extent_at + by, root_at + by
+        return Header(address, end + by, links, dtype, shape, True, chunk_rows, *places, gzip)
+
+
+_models: dict[str, _Model] = {}
+
+
+def _read_messages(
+    source: ByteSource, address: int
+) -> tuple[int, int, list[tuple[int, int, int, bytes]]]:
+    """An object's links, its first block's end, and each message's type, flags, place and body."""
+    version, count, links, size = _PREFIX.unpack(read_exactly(source, address, _PREFIX.size))
+    if version != 1:
+        raise Unsupported("a dataset has a newer kind of object header")
+    blocks, found = [(address + _PREFIX.size, size)], []
     for start, size in blocks:
         if size > _LARGEST_BLOCK or len(blocks) > _MOST_BLOCKS:
             raise Unsupported("an object header is implausibly large")
@@ -178,8 +246,11 @@ def _messages(source: ByteSource, start: int, size: int) -> Iterator[tuple[int, 
                 raise Damaged("a header message runs past its block")
             if kind == _CONTINUATION:
                 blocks.append(struct.unpack_from("<QQ", data, at))
-            yield kind, flags, start + at, data[at : at + length]
+            found.append((kind, flags, start + at, data[at : at + length]))
             at += length
+    if len(found) != count:
+        raise Unsupported("an object header is not that of a plain dataset")
+    return links, sum(blocks[0]), found
 
 
 def _dataspace(at: int, body: bytes) -> tuple[tuple[int, ...], bool, int]:

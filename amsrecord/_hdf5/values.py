@@ -14,6 +14,8 @@ from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, TooLar
 
 TEXT: DType = np.dtype(object)
 
+# By an HDF5 type's encoding: the types of the result and of the buffer, the second also as HDF5's.
+_ATTRIBUTE_TYPES: dict[bytes, tuple[DType, DType, Any]] = {}
 _REFUSED_CLASSES = {
     h5py.h5t.COMPOUND: "compound",
     h5py.h5t.REFERENCE: "reference",
@@ -119,16 +121,30 @@ def check_fits(size: int, what: str) -> None:
         )
 
 
-def read_attribute(owner: Any, key: str, what: str) -> Any:
-    """A scalar as a Python value, anything else as an array."""
-    attribute = owner.attrs.get_id(key)
-    dtype = plain_type(attribute.get_type(), what)
-    if attribute.shape is None:
+def read_attribute(owner: Any, key: str | bytes, what: str) -> Any:
+    """Of an object's identifier. A scalar comes as a Python value, anything else as an array."""
+    name = key if isinstance(key, bytes) else key.encode("utf-8", "surrogateescape")
+    attribute = h5py.h5a.open(owner, name)  # `attrs` takes three times as long
+    stored, shape = attribute.get_type(), attribute.get_space().get_simple_extent_dims()
+    dtype, held, in_memory = _ATTRIBUTE_TYPES.get(code := stored.encode()) or _learn(code, what)
+    if shape is None:
         return "" if dtype == TEXT else np.empty(0, dtype)
-    check_fits(math.prod(attribute.shape) * attribute.get_type().get_size(), what)
-    values = to_plain(owner.attrs[key], dtype, what)
+    check_fits(math.prod(shape) * held.itemsize, what)
+    found = np.zeros(shape, held)
+    attribute.read(found, in_memory)
+    values = to_plain(found, dtype, what)
     is_scalar = values.ndim == 0 or (dtype == TEXT and values.shape == (1,))
     return values.item() if is_scalar else values
+
+
+def _learn(code: bytes, what: str) -> tuple[DType, DType, Any]:
+    stored = h5py.h5t.decode(code)
+    dtype = plain_type(stored, what)
+    held = stored.dtype if dtype == TEXT or dtype.kind == "b" else dtype
+    found = dtype, held, h5py.h5t.py_create(held)
+    if len(_ATTRIBUTE_TYPES) < 64:
+        _ATTRIBUTE_TYPES[code] = found
+    return found
 
 
 def check_text(text: str, what: str) -> None:

@@ -1,67 +1,123 @@
-"""Many small reads at once.
+"""Many pieces of a file, in few calls.
 
-A system call for each value is five times slower than picking them from a mapping of the file.
-But a process that touches a mapping dies of SIGBUS if the file was cut or the disk fails. So the
-kernel does the picking, as a gathered write into a pipe, where such a fault is only an error.
+On a slow disk, pieces that lie close are read together with what is between them. On a local one,
+small pieces are picked from a mapping, up to twenty times faster than by a call for each. But a
+process that touches a mapping dies of SIGBUS if the file was cut or the disk fails. So the kernel
+does the picking, as a gathered write into our own memory, where such a fault is only an error.
 """
 
-import contextlib
 import ctypes
 import functools
 import mmap
 import os
 import sys
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from amsrecord._checks import Array
-from amsrecord._io.rawfile import RawFile
+from amsrecord._io import pace
+from amsrecord._io.rawfile import PAGE, RawFile
 from amsrecord.errors import tolerating
 
-_FEWEST = 64  # to be worth a mapping
-_LARGEST_ITEM = 32  # so that a call's bytes fit the pipe
+Numbers = Sequence[int] | Array
+
+FAULT_BYTES = 2**16  # the kernel maps this much around each page that is touched
+_FEWEST = 64  # pieces, to be worth more than a call for each
 _A_CALL = 1024  # IOV_MAX
-_NEAR_BYTES = 2**17  # on average; further apart, mapping pages costs more than it saves
+_SLOW_GAP = 2**16  # with many requests in flight, a slow call costs about as much as these bytes
+_LONGEST_JOIN = 2**20
 
 
-def gather(raw: RawFile, addresses: Array, size: int) -> bytes:
-    """`size` bytes from each address, one after the other; fewer at the end of the file."""
-    pieces = []
-    for group in np.array_split(addresses, -(-len(addresses) // (2 * _A_CALL))):
-        data = b""
-        near = len(group) >= _FEWEST and np.ptp(group) < len(group) * _NEAR_BYTES
-        if near and size <= _LARGEST_ITEM and sys.platform == "linux":
+def gather(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array) -> bool:
+    """Fill an array of bytes with the pieces, one after the other. False if the file is short."""
+    slow, count = pace.is_slow(), len(addresses)
+    is_small = len(out) < 2 * PAGE * count
+    if (slow and count > 1) or (is_small and count >= _FEWEST):
+        addresses, sizes = np.asarray(addresses), np.asarray(sizes)
+        if not slow and _is_dense(addresses):
             with tolerating(OSError, ValueError):  # it only reads, and pread then reports the cause
-                data = _through_pipe(raw.fd, group, size)
-        if len(data) != len(group) * size:
-            data = raw.read_all(group.tolist(), [size] * len(group))
-        pieces.append(data)
-    return b"".join(pieces)
+                if _from_mapping(raw.fd, addresses, sizes, out):
+                    return True
+        gap = _SLOW_GAP if slow else PAGE
+        if slow or np.ptp(addresses) < gap * count:
+            return _joined(raw, addresses, _parts(out, sizes.tolist()), gap)
+    if isinstance(addresses, np.ndarray):
+        addresses, sizes = addresses.tolist(), np.asarray(sizes).tolist()
+    if is_small:
+        data = raw.read_all(addresses, sizes)
+        out.data[: len(data)] = data
+        return len(data) == len(out)
+    return raw.read_each(addresses, _parts(out, sizes)) == len(out)
 
 
-def _through_pipe(fd: int, addresses: Array, size: int) -> bytes:
+def scatter(raw: RawFile, addresses: Array, targets: Sequence[Array]) -> bool:
+    """Fill each array of bytes from its own address."""
+    if pace.is_slow():
+        return _joined(raw, addresses, [target.data for target in targets], _SLOW_GAP)
+    return raw.read_each(addresses.tolist(), targets) == sum(map(len, targets))
+
+
+def _parts(out: Array, sizes: Numbers) -> list[memoryview]:
+    whole = out.data
+    return [whole[end - size : end] for end, size in zip(accumulate(sizes), sizes)]
+
+
+def _joined(raw: RawFile, addresses: Array, targets: list[memoryview], gap: int) -> bool:
+    order = np.argsort(addresses, kind="stable")
+    starts, targets = addresses[order], [*map(targets.__getitem__, order.tolist())]
+    ends = np.maximum.accumulate(starts + np.fromiter(map(len, targets), np.int64, len(targets)))
+    apart = (starts[1:] - ends[:-1] > gap) | (np.diff((starts - starts[0]) // _LONGEST_JOIN) > 0)
+    for low, high in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(starts)]):
+        first, length = starts.item(low), ends.item(high - 1) - starts.item(low)
+        data = targets[low] if high - low == 1 else np.empty(length, np.uint8).data
+        if raw.read_into(first, data) != length:
+            return False
+        for start, target in zip((starts[low:high] - first).tolist(), targets[low:high]):
+            if target is not data:
+                target[:] = data[start : start + len(target)]
+    return True
+
+
+def _is_dense(addresses: Array) -> bool:
+    """Whether a page fault, which costs more than a read, serves several pieces."""
+    if np.ptp(addresses) < FAULT_BYTES * len(addresses) // 2:
+        return True
+    return bool(np.count_nonzero(np.diff(addresses // FAULT_BYTES)) < len(addresses) // 2)
+
+
+def _from_mapping(fd: int, addresses: Array, sizes: Array, out: Array) -> bool:
+    if (copy := _gathered_copy()) is None:
+        return False
     start = int(addresses.min()) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
-    length = int(addresses.max()) + size - start
-    with contextlib.ExitStack() as held:
-        mapping = held.enter_context(mmap.mmap(fd, length, access=mmap.ACCESS_READ, offset=start))
-        mapping.madvise(mmap.MADV_RANDOM)  # no read-ahead from a cold disk
-        outlet, inlet = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        held.callback(os.close, outlet)
-        held.callback(os.close, inlet)
-        vectors = np.full((len(addresses), 2), size, np.uintp)
-        vectors[:, 0] = addresses - start + np.frombuffer(mapping, np.uint8).ctypes.data
-        pieces = []
-        for first in range(0, len(vectors), _A_CALL):
-            some = vectors[first : first + _A_CALL]
-            if _writev()(inlet, some.ctypes.data, len(some)) != len(some) * size:
-                return b""
-            pieces.append(os.read(outlet, len(some) * size))
-        return b"".join(pieces)
+    length = int((addresses + sizes).max()) - start
+    with mmap.mmap(fd, length, access=mmap.ACCESS_READ, offset=start) as mapping:
+        if length > 4 * PAGE * len(addresses):
+            mapping.madvise(mmap.MADV_RANDOM)  # no read-ahead from a cold disk
+        pieces = np.empty((len(addresses), 2), np.int64)
+        pieces[:, 0] = addresses + (np.frombuffer(mapping, np.uint8).ctypes.data - start)
+        pieces[:, 1] = sizes
+        firsts = range(0, len(pieces), _A_CALL)
+        lengths = np.add.reduceat(sizes, firsts).tolist()
+        assert sum(lengths) == out.nbytes  # the kernel trusts us
+        target = (ctypes.c_size_t * 2)(out.ctypes.data, 0)
+        pid, table = os.getpid(), pieces.ctypes.data
+        for first, size in zip(firsts, lengths):
+            target[:] = [target[0] + target[1], size]
+            count = min(_A_CALL, len(pieces) - first)
+            if copy(pid, table + pieces.strides[0] * first, count, target, 1, 0) != size:
+                return False
+    return True
 
 
 @functools.cache
-def _writev() -> Any:
-    call = ctypes.CDLL(None).writev
-    call.argtypes, call.restype = (ctypes.c_int, ctypes.c_void_p, ctypes.c_int), ctypes.c_ssize_t
+def _gathered_copy() -> Any:
+    library = ctypes.CDLL(None) if sys.platform == "linux" and sys.maxsize > 2**32 else None
+    call = getattr(library, "process_vm_writev", None)
+    if call is not None:
+        vector = ctypes.c_void_p, ctypes.c_ulong
+        call.argtypes = (ctypes.c_int, *vector, *vector, ctypes.c_ulong)
+        call.restype = ctypes.c_ssize_t
     return call

@@ -54,7 +54,7 @@ class WriterFile(DurableFile):
         return self._pid != os.getpid()
 
     def _lock(self) -> None:
-        status = self.stat()
+        status = self.status
         self._identity = (status.st_dev, status.st_ino)
         # Where the file system has no locks, this process at least knows its own files.
         if any(other.fd >= 0 and other._identity == self._identity for other in list(_writers)):

@@ -7,12 +7,14 @@ import functools
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
-from amsrecord.errors import FileError, file_error
+from amsrecord._io import pace
+from amsrecord.errors import FileError, file_error, tolerating
 
 F = TypeVar("F", bound="RawFile")
 
@@ -53,19 +55,32 @@ def _fallocate() -> Any:
     return call
 
 
+def status_of(path: Path) -> os.stat_result | None:
+    """In one call, without opening the file. None where opening it would tell what is wrong."""
+    started = time.perf_counter()
+    with tolerating(OSError, ValueError):  # it only looks
+        status = os.stat(path)
+        pace.note_call(time.perf_counter() - started)
+        return status
+    return None
+
+
 class RawFile:
-    """An open descriptor. `path` is the name that errors give."""
+    """An open descriptor. `path` is the name that errors give, and `status` is from its opening."""
 
     fd = -1
 
     def __init__(self, path: Path, flags: int = os.O_RDONLY, *, known_as: Path | None = None):
-        self.path = known_as or path
+        self.path, started = known_as or path, time.perf_counter()
         try:
             self.fd = os.open(path, flags | _ALWAYS, 0o666)
         except OSError as error:
             action = "create the file" if flags & os.O_CREAT else "open the file"
             raise file_error(error, action, self.path) from None
-        if not stat.S_ISREG(self.stat().st_mode):
+        if flags == os.O_RDONLY:
+            pace.note_call(time.perf_counter() - started)
+        self.status = self.stat()
+        if not stat.S_ISREG(self.status.st_mode):
             self.close()
             raise FileError(f"{self.path} is not a regular file")
 
@@ -98,6 +113,10 @@ class RawFile:
 
     def read_into(self, address: int, target: Any) -> int:
         """Fill a contiguous array of bytes, without a copy. Returns how many the file had."""
+        if not hasattr(os, "preadv"):
+            data = self.read(address, len(target))
+            memoryview(target)[: len(data)] = data
+            return len(data)
         done = 0
         try:
             while done < len(target) and (
@@ -107,6 +126,17 @@ class RawFile:
         except OSError as error:
             raise file_error(error, "read", self.path) from None
         return done
+
+    def read_each(self, addresses: Sequence[int], targets: Sequence[Any]) -> int:
+        """`read_into` for many, with no Python between the calls unless one falls short."""
+        if hasattr(os, "preadv"):
+            try:
+                done = sum(map(os.preadv, repeat(self.fd), zip(targets), addresses))
+            except OSError as error:
+                raise file_error(error, "read", self.path) from None
+            if done == sum(map(len, targets)):
+                return done
+        return sum(map(self.read_into, addresses, targets))
 
     def next_data(self, address: int) -> int:
         """Skips a hole, where the system can tell."""

@@ -13,14 +13,15 @@ from amsrecord._format.ranges import Ranges, merge
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._io.rawfile import RawFile
 from amsrecord._maintain.info import kind_of
-from amsrecord._maintain.inventory import inventory
 from amsrecord._maintain.report import Finding, Report, spans
 from amsrecord._maintain.scan import Scan
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.catalog import common_schema
+from amsrecord._read.inventory import Inventory
 from amsrecord._read.reader import step_range
 from amsrecord._read.sources import Source, Sources
-from amsrecord._read.table import Progress
+from amsrecord._read.table import Batch, Progress, Table
+from amsrecord._read.view import View
 from amsrecord._store.salvage import salvaging
 from amsrecord.errors import DataError, Error, is_damage, tolerating
 
@@ -36,19 +37,20 @@ def check(source: Source, *, progress: Progress | None = None) -> Report:
     scans: dict[Hashable, tuple[Scan, str]] = {}
     last_steps: dict[Path, int] = {}
     files = 0
-    for path, found in inventory(Sources(source), progress, thorough=True):
+    inventory = Inventory(Sources(source))
+    for path, found, details in inventory.entries(progress, thorough=True, examine=_first_look):
         files += 1
         try:
             if isinstance(found, Error):
                 raise found
             findings += structure_findings(found)
             if found.rows:
-                file, domain = CachedFile(found, reported_holes=True), found.schema.domain_name
+                if isinstance(details, Error):
+                    raise details
+                (table, whole, steps), domain = details, found.schema.domain_name
                 scan, _ = scans.setdefault(kind_of(found), (Scan(), _about(domain)))
-                # A file can declare far more rows than could ever be read.
-                if not found.unwritten or found.rows < 1024 * found.stamp.size:
-                    findings += scan.add(file)
-                if steps := step_range(file):
+                findings += scan.add(table, whole)
+                if steps:
                     last_steps[path] = steps[1]
                 domains.setdefault(domain, []).append(found)
         except Error as error:
@@ -65,6 +67,20 @@ def check(source: Source, *, progress: Progress | None = None) -> Report:
         findings += scan.notes(about)
     findings.sort(key=lambda finding: finding.severity != "error")
     return Report(findings=tuple(findings), files=files)
+
+
+def _first_look(found: Snapshot) -> tuple[Table, Batch | None, tuple[int, int] | None]:
+    """What is read of several files at a time: all of a small one's values, and its steps."""
+    file = CachedFile(found, reported_holes=True)
+    fields = {
+        name: field for name, field in found.schema.fields.items() if not field.dtype.hasobject
+    }
+    # A file can declare far more rows than could ever be read.
+    is_readable = not found.unwritten or found.rows < 1024 * found.stamp.size
+    table = Table([View(file, found.rows * is_readable)], fields)
+    start, stop = next(table.blocks(), (0, 0))
+    is_small = stop == table.rows > 1
+    return table, table.read(start, stop) if is_small else None, step_range(file)
 
 
 def _about(domain: str | None) -> str:

@@ -6,11 +6,11 @@ from typing import Any
 
 from amsrecord._format import names
 from amsrecord._format.snapshot import Snapshot
-from amsrecord._maintain.inventory import inventory
 from amsrecord._read.attributes import as_json, common_attributes
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.catalog import common_schema
 from amsrecord._read.filters import ComputedBy
+from amsrecord._read.inventory import Inventory
 from amsrecord._read.reader import step_range
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
@@ -22,26 +22,17 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
     """A summary that `json.dumps` takes. Files are grouped by their domain and columns."""
     groups: dict[Hashable, list[tuple[Snapshot, tuple[int, int] | None, int]]] = {}
     unreadable, empty, uneven, size = [], 0, 0, 0
-    sources = Sources(source)
-    for path, found in inventory(sources, progress):
-        try:
-            if isinstance(found, Error):
-                raise found
-            if found.rows:
-                file = CachedFile(found)
-                entry = (
-                    found,
-                    step_range(file),
-                    View(file, found.rows).narrowed([ComputedBy(True)]).count,
-                )
-                groups.setdefault(kind_of(found), []).append(entry)
-        except Error as error:
-            unreadable.append({"path": str(path), "error": str(error)})
+    inventory = Inventory(Sources(source))
+    for path, found, details in inventory.entries(progress, examine=_steps_and_surrogates):
+        if isinstance(found, Error) or isinstance(details, Error):
+            unreadable.append({"path": str(path), "error": str(details or found)})
             continue
+        if found.rows:
+            groups.setdefault(kind_of(found), []).append((found, details[0], details[1]))
         empty += not found.rows
         uneven += bool(found.ragged or found.unwritten)
         size += found.stamp.size
-    folders = sources.folder_names(file.path for group in groups.values() for file, _, _ in group)
+    folders = inventory.found.folder_names()
     domains = [_describe(group, folders) for group in groups.values()]
     return {
         "rows": sum(domain["rows"] for domain in domains),
@@ -52,6 +43,11 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
         "damaged_files": uneven,
         "unreadable": unreadable,
     }
+
+
+def _steps_and_surrogates(found: Snapshot) -> tuple[tuple[int, int] | None, int]:
+    file = CachedFile(found)
+    return step_range(file), View(file, found.rows).narrowed([ComputedBy(True)]).count
 
 
 def kind_of(file: Snapshot) -> Hashable:

@@ -14,13 +14,14 @@ from amsrecord._format.ranges import without
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
+from amsrecord._hdf5.root import Root
 from amsrecord._hdf5.structures import Unsupported
 from amsrecord._io.drafts import clear_drafts
 from amsrecord._io.locks import WriterFile, refuse_if_written
 from amsrecord._io.rawfile import RawFile
 from amsrecord._maintain.check import structure_findings, unreadable_finding
-from amsrecord._maintain.inventory import inventory
 from amsrecord._maintain.report import Finding, Report
+from amsrecord._read.inventory import Inventory
 from amsrecord._read.sources import Source, Sources
 from amsrecord._read.table import Progress
 from amsrecord._store.history import rows_before
@@ -40,7 +41,7 @@ def repair(source: Source, *, apply: bool = False, progress: Progress | None = N
     """
     _checks.flag("apply", apply)
     findings, paths, suspects = [], [], {}
-    for path, found in inventory(Sources(source), progress, thorough=True):
+    for path, found, _ in Inventory(Sources(source)).entries(progress, thorough=True):
         paths.append(path.resolve())
         if isinstance(found, Error) and not is_damage(found):
             findings.append(unreadable_finding(path, found, _BEYOND))
@@ -110,7 +111,7 @@ def rollback(
     step = _checks.integer("step", step)
     _checks.flag("apply", apply)
     findings, paths = {}, []
-    for path, found in inventory(Sources(source), progress):
+    for path, found, _ in Inventory(Sources(source)).entries(progress):
         paths.append(path.resolve())
         if isinstance(found, Error):
             raise found
@@ -146,7 +147,7 @@ def rollback(
 def _roll_back(path: Path, step: int) -> None:
     with contextlib.closing(RankFile(path, direct=True, durable=True)) as file:
         with access.reading(file.raw) as opened:
-            survey = Survey(file.raw, opened)
+            survey = Survey(Root(file.raw, opened))
             try:
                 if not survey.snapshot.schema.layout.appendable:
                     raise Unsupported("it has another layout")

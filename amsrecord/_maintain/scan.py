@@ -10,10 +10,9 @@ from amsrecord._format import names
 from amsrecord._format.fields import Field
 from amsrecord._maintain.duplicates import Duplicates
 from amsrecord._maintain.report import Finding
-from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.overlap import overlapped
 from amsrecord._read.stats import NOT_FEATURES, rounding
-from amsrecord._read.table import Table
-from amsrecord._read.view import View
+from amsrecord._read.table import Batch, Table
 
 
 class Scan:
@@ -26,13 +25,12 @@ class Scan:
         self._first: dict[str, Array] = {}
         self._varies: dict[str, Array] = {}
 
-    def add(self, file: CachedFile) -> list[Finding]:
-        """Read a file, and report its NaN and infinities."""
-        fields = {k: f for k, f in file.snapshot.schema.fields.items() if not f.dtype.hasobject}
-        table = Table([View(file, file.snapshot.rows)], fields)
+    def add(self, table: Table, whole: Batch | None) -> list[Finding]:
+        """Read one file, unless it is given `whole`, and report its NaN and infinities."""
+        fields, blocks = table.fields, list(table.blocks())
         bad: dict[str, tuple[int, int]] = {}  # by column: its first such row, and how many
-        for start, stop in table.blocks():
-            batch = table.read(start, stop)
+        batches = overlapped(lambda b: table.read(*b), blocks, item_bytes=2 * table.block_bytes)
+        for (start, stop), batch in zip(blocks, [whole] if whole else batches):
             self._rows += stop - start
             self._surrogate += int(np.count_nonzero(batch.get(names.PREDICATE, 0)))
             # (rows, columns, points). Extras are read, so that damage shows, but are not judged.

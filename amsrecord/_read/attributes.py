@@ -9,8 +9,9 @@ import numpy as np
 from amsrecord._checks import Array, listing
 from amsrecord._format.labels import Labels
 from amsrecord._format.live import steadily
-from amsrecord._format.snapshot import Snapshot
-from amsrecord._hdf5 import access
+from amsrecord._format.snapshot import Snapshot, Stamp
+from amsrecord._hdf5.metareader import MetaReader
+from amsrecord._hdf5.root import looking_at
 from amsrecord._io.rawfile import RawFile
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord.errors import warn
@@ -20,8 +21,8 @@ def read_attributes(file: Snapshot) -> dict[str, Array | None]:
     """None stands for a type that is not supported."""
 
     def look(raw: RawFile) -> tuple[dict[str, Array | None], None]:
-        with access.reading(raw) as opened:
-            return Labels(opened, raw.path).users(), None
+        with looking_at(raw, MetaReader(raw, cached=not Stamp.of(raw.status).is_fresh)) as root:
+            return Labels(root).users(), None
 
     return steadily(file.path, look)
 

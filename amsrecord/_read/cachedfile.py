@@ -1,11 +1,13 @@
 """A file of a Dataset: its snapshot, and what reading it has taught."""
 
 import dataclasses
+from collections.abc import Hashable
 from typing import Any
 
-from amsrecord._format.live import check_current
+from amsrecord._format.current import StaleError, check_current
 from amsrecord._format.snapshot import Snapshot, Stamp
 from amsrecord._io.rawfile import RawFile
+from amsrecord.errors import tolerating
 
 
 @dataclasses.dataclass(eq=False)
@@ -14,18 +16,26 @@ class CachedFile:
     run: str = ""  # the stored name, or else that of its folder below the source
     map_chunks: bool = True  # whether there is room to keep its chunks' addresses
     reported_holes: bool = False
-    arrays: dict[str | tuple[str, ...], Any] = dataclasses.field(default_factory=dict)
+    arrays: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # While the file has this stamp, the snapshot's rows are known to be there.
         self.verified = self.snapshot.stamp if self.snapshot.settled else None
+        self._proof = self.snapshot.proof
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "arrays": {}}
 
     def verify(self, raw: RawFile) -> None:
-        stamp = Stamp.of(raw)
+        stamp = Stamp.of(raw.stat())
         if stamp != self.verified:
             fresh = stamp.is_fresh
-            check_current(self.snapshot, raw, stamp)
+            self._proof = check_current(self.snapshot, self._proof, raw, stamp)
             self.verified = None if fresh else stamp
+
+    def is_current(self) -> bool:
+        """Whether the file still holds the snapshot's rows."""
+        with tolerating(StaleError), RawFile(self.snapshot.path) as raw:
+            self.verify(raw)
+            return True
+        return False

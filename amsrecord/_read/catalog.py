@@ -1,7 +1,7 @@
 """The files of a Dataset, and the fields on which they must agree."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,16 @@ import numpy as np
 from amsrecord._checks import listing
 from amsrecord._format import names, unwritten
 from amsrecord._format.fields import PREDICATE, WEIGHT, Field
-from amsrecord._format.live import take_snapshot
 from amsrecord._format.schema import Schema
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.survey import unknown_fields
 from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.inventory import Entry, Inventory
 from amsrecord._read.sources import Sources
 from amsrecord.errors import (
     ArgumentError,
     DataError,
+    Error,
     FileError,
     MissingNameError,
     add_way_out,
@@ -44,6 +45,7 @@ class Catalog:
     schema: Schema  # on which they agree; its layout is that of the first
     named: Sequence[Path]  # the sources
     looked_at: Sequence[Path]  # also the files that were left out
+    snapshots: Mapping[Path, Snapshot] = dataclasses.field(default_factory=dict)  # likewise
 
     @property
     def has_predicate(self) -> bool:
@@ -51,16 +53,24 @@ class Catalog:
         return any(file.snapshot.has_predicate for file in self.files)
 
 
-def load_catalog(request: Request) -> Catalog:
-    paths = request.sources.files(skip_missing=request.skip_unreadable)
-    found: list[Snapshot] = []
-    other_domains = set()
-    for snapshot in filter(None, (_look_at(path, request) for path in paths)):
+def load_catalog(request: Request, earlier: Catalog | None = None) -> Catalog:
+    """Files that have not changed since an `earlier` one keep all that is known of them."""
+    inventory = Inventory(request.sources, request.fields, skip_missing=request.skip_unreadable)
+    snapshots: dict[Path, Snapshot] = {}
+    known = earlier.snapshots if earlier else {}
+    other_domains, before = set(), None
+    for entry in inventory.entries(earlier=known):
+        if (snapshot := _readable(entry, request)) is None:
+            continue
+        if snapshot is not known.get(entry.path):
+            snapshot = _sharing(snapshot, known.get(entry.path) or before or snapshot)
+        snapshots[entry.path] = before = snapshot
         if request.domain_name in (None, snapshot.schema.domain_name):
             _warn_of_faults(snapshot)
-            found.append(_sharing(snapshot, found[-1]) if found else snapshot)
         else:
             other_domains.add(snapshot.schema.domain_name)
+    named = filter(None, map(snapshots.get, inventory.found.paths))
+    found = [file for file in named if file.schema.domain_name not in other_domains]
     if other_domains and not found:
         raise ArgumentError(
             f"no file has the domain {request.domain_name!r}; "
@@ -70,16 +80,27 @@ def load_catalog(request: Request) -> Catalog:
     for file in found:
         if file.file_id and file.path.suffix != ".h5" and file.file_id in originals:
             warn(f"{file.path} is a copy of {originals[file.file_id]}: both are read. Move it away")
-    files, budget, folders = [], _CHUNK_MAP_BYTES, request.sources.folder_names(paths)
+    files, budget, folders = [], _CHUNK_MAP_BYTES, inventory.found.folder_names()
+    unchanged = {id(file.snapshot): file for file in earlier.files} if earlier else {}
+    cached: dict[int, CachedFile] = {}  # a file that is named twice is one object
     for file in (file for file in found if file.rows):
-        for array in file.arrays.values():
-            chunks = file.rows // array.chunk_rows if array.chunk_rows else 0
-            budget -= 800 + (24 if array.gzip else 8) * chunks
-        run = file.schema.run or folders[file.path.parent]
-        files.append(CachedFile(file, run, budget > 0, reported_holes=bool(file.unwritten)))
+        if id(file) not in cached:
+            budget -= _map_bytes(file)
+            run, old = file.schema.run or folders[file.path.parent], unchanged.get(id(file))
+            if not old or (old.run, old.map_chunks) != (run, budget > 0):
+                old = CachedFile(file, run, budget > 0, reported_holes=bool(file.unwritten))
+            cached[id(file)] = old
+        files.append(cached[id(file)])
     schema = common_schema(found, request.fields)
     _warn_of_missing(found, schema)
-    return Catalog(files, schema, request.sources.named, paths)
+    return Catalog(files, schema, request.sources.named, inventory.found.paths, snapshots)
+
+
+def _map_bytes(file: Snapshot) -> int:
+    first = file.arrays[file.schema.layout.datasets(next(iter(file.schema.fields.values())))[0]]
+    chunks = file.rows // first.chunk_rows + 1 if first.chunk_rows else 1
+    each = 1000 + 24 * chunks if first.gzip else 16 + 8 * chunks
+    return 1000 * len(file.schema.fields) + each * len(file.arrays)
 
 
 def _warn_of_missing(found: list[Snapshot], schema: Schema) -> None:
@@ -93,9 +114,11 @@ def _warn_of_missing(found: list[Snapshot], schema: Schema) -> None:
             )
 
 
-def _look_at(path: Path, request: Request) -> Snapshot | None:
+def _readable(entry: Entry, request: Request) -> Snapshot | None:
+    path, found, _ = entry
     try:
-        found = take_snapshot(path, request.fields)
+        if isinstance(found, Error):
+            raise found
         if found.ragged and not found.schema.layout.is_ams:
             raise DataError(
                 f"{path} has datasets of different lengths ({found.describe_lengths()}): "

@@ -12,11 +12,13 @@ import numpy as np
 from amsrecord._checks import Array
 from amsrecord._format.snapshot import Snapshot, Stamp
 from amsrecord._hdf5 import access, chunktree, codec
+from amsrecord._hdf5.chunkmap import ChunkMap
 from amsrecord._hdf5.chunktree import Chunk
 from amsrecord._hdf5.structures import Damaged, read_exactly, read_header, read_superblock
 from amsrecord._io.locks import is_being_edited
 from amsrecord._io.rawfile import RawFile
-from amsrecord._read.stored import Rows, spans_around
+from amsrecord._read.runs import Rows, as_array
+from amsrecord._read.stored import spans_around
 
 _ATTEMPTS = 8
 
@@ -24,26 +26,22 @@ _ATTEMPTS = 8
 class CompressedRows:
     """It holds no descriptor, so it can be kept for ever."""
 
-    def __init__(self, raw: RawFile, file: Snapshot, name: str, rows: int, *, map_chunks: bool):
+    def __init__(self, raw: RawFile, file: Snapshot, name: str, rows: int):
         self._name, self._rows = name, rows
         self._home = file.root, file.arrays[name].address or 0  # a root, and our header under it
-        self._header = header = read_header(raw, self._home[1])
-        self._fanout = read_superblock(raw).fanout
+        full_rows = rows - rows % file.arrays[name].chunk_rows
+        self._fanout, self._map = file.fanout, ChunkMap(raw, self._home[1:], file.fanout, full_rows)
+        self._header = header = self._map.model
         self.dtype, self.chunk_rows = header.dtype, header.chunk_rows
         self._values = header.row_bytes // header.dtype.itemsize  # in a row
         self._full = rows // header.chunk_rows
-        self._chunks: Array | None = None
-        if map_chunks:
-            levels = chunktree.read_levels(raw, header, self._fanout)
-            entries = chunktree.chunk_entries(levels, header, rows, 2**62)[: self._full]
-            self._chunks = np.column_stack([entries[key] for key in ("size", "mask", "child")])
 
     def read(self, raw: RawFile, rows: Rows) -> Array:
         if isinstance(rows, range):
             out = np.empty((len(rows), *self._header.shape[1:]), self.dtype)
             self.read_into(raw, rows.start, out)
             return out
-        spans = spans_around(rows, self._header.row_bytes, self.chunk_rows)
+        spans = spans_around(as_array(rows), self._header.row_bytes, self.chunk_rows)
         return np.concatenate([self.read(raw, range(a, b)).take(picks, 0) for a, b, picks in spans])
 
     def read_into(self, raw: RawFile, start: int, out: Array) -> None:
@@ -57,11 +55,9 @@ class CompressedRows:
             first = index * size
             if index >= self._full:
                 planes = self._last(raw, first)
-            elif self._chunks is None:
-                chunk = chunktree.find_chunk(raw, self._header, self._fanout, first)
-                planes = self._unpack(raw, chunk, first)
             else:
-                planes = self._unpack(raw, Chunk(*self._chunks[index].tolist()), first)
+                address, length, mask = self._map.entry(raw, index)[0]
+                planes = self._unpack(raw, Chunk(length, mask, address), first)
             yield planes[:, max(0, start - first) * values : (stop - first) * values]
 
     def _unpack(self, raw: RawFile, chunk: Chunk, first: int) -> Array:
@@ -78,13 +74,13 @@ class CompressedRows:
         Its bytes count if its entry is the same after they were read. But an entry can leave and
         come back, so from a file that is changing, they must also come out the same twice.
         """
-        stamp, previous, chunk = Stamp.of(raw), None, self._find(raw, first)
+        stamp, previous, chunk = Stamp.of(raw.stat()), None, self._find(raw, first)
         quiet = not stamp.is_fresh
         for _ in range(_ATTEMPTS):
             planes = self._unpack(raw, chunk, first)[:, : (self._rows - first) * self._values]
             if is_being_edited(raw):
                 break
-            if quiet and Stamp.of(raw) == stamp:
+            if quiet and Stamp.of(raw.stat()) == stamp:
                 return planes
             before, chunk = chunk, self._find(raw, first)
             if chunk == before and previous is not None and np.array_equal(previous, planes):

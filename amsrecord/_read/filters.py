@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,13 @@ class Bits(Filter):
     @classmethod
     def none(cls, rows: int) -> "Bits":
         return cls(np.zeros(-(-rows // 8), np.uint8))
+
+    def take_over(self, filters: Sequence[Filter], rows: int) -> None:
+        """The first verdicts from a view's filters: other bits, or none, which keep every row."""
+        whole, rest = divmod(rows, 8)
+        own = self.packed[: whole + bool(rest)]
+        own[:] = filters[0].packed[: len(own)] if filters and isinstance(filters[0], Bits) else 255
+        own[whole:] &= 0xFF00 >> rest & 0xFF
 
     def get(self, start: int, stop: int) -> Array:
         bits = np.unpackbits(self.packed[start // 8 : -(-stop // 8)])

@@ -2,8 +2,7 @@
 
 import bisect
 import contextlib
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import TypeVar
 
@@ -20,59 +19,52 @@ from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.chunktree import Holes
 from amsrecord._hdf5.readable import readable
 from amsrecord._io.rawfile import RawFile
+from amsrecord._read import tiles
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.compressed import CompressedRows
-from amsrecord._read.stored import LibraryArray, RawArray, Rows
+from amsrecord._read.runs import Rows, Runs, as_array, place_of
+from amsrecord._read.stored import LibraryArray, RawArrays
 from amsrecord.errors import DataError, FileError, tolerating, warn
 
 T = TypeVar("T")
-_Direct = RawArray | CompressedRows
+_Picks = tuple[int, ...] | None
 
-_WINDOW_BYTES = 2**19  # columns are interleaved this much at a time, within the cache
 _FEW_ENTRIES = 1024
-_CAN_READ_INTO = hasattr(os, "preadv")
 
 
 class FileReader:
     def __init__(self, file: CachedFile, raw: RawFile, handles: contextlib.ExitStack):
-        self._cached, self.snapshot = file, file.snapshot
+        self.snapshot = file.snapshot
         self.holed: set[str] = set()
         self.opened: dict[str, LibraryArray] = {}
+        self._direct = file.arrays if file.map_chunks else {}
         self._raw = raw
         self._handles = handles
         self._file: h5py.File | None = None
 
     def read(self, name: str, rows: Rows) -> Array:
         """Rows of a dataset, perhaps read-only."""
-        array = self._array(name)
         try:
-            return array.read(self._raw, rows)
+            return self._array(name).read(self._raw, rows)
         except Holes:
             self.holed.add(name)
             return self._through_library(name).read(self._raw, rows)
 
-    def _array(self, name: str) -> _Direct | LibraryArray:
-        cached = self._cached
-        array: _Direct | LibraryArray | None = cached.arrays.get(name) or self.opened.get(name)
-        if array is not None:
-            return array
-        field, _, gzip, address = self.snapshot.arrays[name]
-        if address is not None and all(field.shape):
-            is_index = name == names.STEPS
-            rows = min(self.snapshot.length(name), 2**63 if is_index else self.snapshot.rows)
-            try:
-                raw, mapped = self._raw, cached.map_chunks
-                if gzip:
-                    array = CompressedRows(raw, self.snapshot, name, rows, map_chunks=mapped)
-                else:
-                    array = RawArray(raw, address, rows, map_chunks=mapped)
-            except Holes:
-                self.holed.add(name)
-            else:
-                if cached.map_chunks:
-                    cached.arrays[name] = array
-                return array
-        return self._through_library(name)
+    def _array(self, name: str) -> RawArrays | CompressedRows | LibraryArray:
+        snapshot = self.snapshot
+        array = self.opened.get(name) or self._direct.get(name)
+        if array is None:
+            field, _, gzip, address = snapshot.arrays[name]
+            if address is None or not all(field.shape):
+                return self._through_library(name)
+            is_index = name in (names.STEPS, names.ROLLBACKS)
+            rows = min(snapshot.length(name), 2**63 if is_index else snapshot.rows)
+            array = self._direct[name] = (
+                CompressedRows(self._raw, snapshot, name, rows)
+                if gzip
+                else RawArrays(self._raw, [address], snapshot.fanout, rows)
+            )
+        return array
 
     def _through_library(self, name: str) -> LibraryArray:
         if name not in self.opened:
@@ -94,100 +86,121 @@ class FileReader:
             self._fill_stored(schema.fields[field.name], field.picks, rows, out)
 
     def fill_each(self, field: Field, rows: list[int], outs: list[Array]) -> None:
-        """Fill each contiguous array with the rows from its own first one on."""
-        is_whole = field.picks is None and field.shape and not field.is_extra
-        if is_whole and (array := self._as_stored(field.name, outs[0])):
-            with contextlib.suppress(Holes):
+        """Fill each array with the rows from its own first one on."""
+        schema = self.snapshot.schema
+        stored = schema.fields.get(field.name) if field.shape and not field.is_extra else None
+        with contextlib.suppress(Holes):
+            if stored and schema.layout.by_column:
+                columns = self._columns(stored, field.picks)
+                if (
+                    columns
+                    and columns.dtype == outs[0].dtype
+                    and outs[0].strides[0] == outs[0].itemsize
+                ):
+                    columns.read_columns(self._raw, rows, outs)
+                    return
+            elif stored and not field.picks and (array := self._as_stored(field.name, outs[0])):
                 for row, out in zip(rows, outs):
-                    array.read_into(self._raw, row, out)
+                    array.read_into(self._raw, range(row, row + len(out)), out)
                 return
         for row, out in zip(rows, outs):
             self.fill(field, range(row, row + len(out)), out)
 
-    def _as_stored(self, name: str, out: Array) -> RawArray | None:
+    def _as_stored(self, name: str, out: Array) -> RawArrays | None:
         """A field's one dataset, if its bytes can go into `out` as they are."""
         layout, field = self.snapshot.schema.layout, self.snapshot.schema.fields[name]
         if (
-            not _CAN_READ_INTO
-            or out.dtype != field.dtype
+            out.dtype != field.dtype
+            or not out.flags.c_contiguous
             or (layout.by_column and not field.is_extra)
         ):
             return None
         array = self._array(layout.datasets(field)[0])
-        return array if isinstance(array, RawArray) else None
+        return array if isinstance(array, RawArrays) else None
 
     def _fill_extra(self, field: Field, rows: Rows, out: Array) -> None:
         gaps = self.snapshot.lacking(field.name)
         if gaps:
             out[:] = field.absent
         for span in without(gaps, self.snapshot.rows):
-            low, high = (bisect.bisect_left(rows, edge) for edge in span)
+            low, high = (place_of(rows, edge) for edge in span)
             if low < high:
                 stored = self.snapshot.schema.fields[field.name]
                 self._fill_stored(stored, None, rows[low:high], out[low:high])
 
-    def _fill_stored(
-        self, field: Field, picks: Sequence[int] | None, rows: Rows, out: Array
-    ) -> None:
+    def _fill_stored(self, field: Field, picks: _Picks, rows: Rows, out: Array) -> None:
         layout = self.snapshot.schema.layout
-        datasets = layout.datasets(field)
         by_column = layout.by_column and not field.is_extra
-        whole = isinstance(rows, range) and picks is None and out.flags.c_contiguous
-        if whole and (array := self._as_stored(field.name, out)):
-            with contextlib.suppress(Holes):
-                array.read_into(self._raw, int(rows[0]), out)
+        with contextlib.suppress(Holes):  # one dataset at a time, h5py then fills them in
+            if by_column and (columns := self._columns(field, picks)):
+                self._fill_columns(columns, field.name, rows, out)
                 return
+            array = picks is None and self._as_stored(field.name, out)
+            if array and not isinstance(rows, np.ndarray):
+                for start, stop in pairwise(tiles.cut(rows, len(rows), 1, field.row_bytes)):
+                    array.read_into(self._raw, rows[start:stop], out[start:stop])
+                return
+        datasets = layout.datasets(field)
         if by_column and picks is not None:
             datasets = tuple(datasets[column] for column in picks)
         row_bytes = max(1, out[:1].nbytes if by_column else field.row_bytes)
-        window = max(_WINDOW_BYTES // row_bytes, 1024 if by_column else 1)
-        edges = [*range(0, len(rows), window), len(rows)]
-        if not (stored := self.snapshot.arrays[datasets[0]]).is_plain:
+        stored, size = (
+            self.snapshot.arrays[datasets[0]],
+            tiles.rows_in(row_bytes, by_column=by_column),
+        )
+        if stored.is_plain:
+            edges = tiles.cut(rows, size, 1, row_bytes)
+        else:
             chunk_rows = stored.chunk_rows or self._through_library(datasets[0]).chunk_rows
-            window *= 1 if stored.gzip or window == 1 else 8  # each call of h5py's is slow
-            edges = _between_chunks(rows, window, chunk_rows)
+            size *= 1 if stored.gzip or size == 1 else 8  # each call of h5py's is slow
+            edges = tiles.cut(rows, size, chunk_rows)
         for start, stop in pairwise(edges):
             some, target = rows[start:stop], out[start:stop]
-            for index, found in enumerate(self._read_each(datasets, some)):
+            for index, name in enumerate(datasets):
+                found = self.read(name, some)
                 if picks is not None and not by_column:
                     found = found.reshape(len(found), *field.shape)[:, picks]
                 if found.dtype != out.dtype:
-                    found = values.cast(found, out.dtype, f"{self._raw.path}: {datasets[index]!r}")
+                    found = values.cast(found, out.dtype, f"{self._raw.path}: {name!r}")
                 if by_column:
                     target[:, index] = found
                 else:
                     target[:] = found.reshape(target.shape)
 
-    def fill_spans(self, field: Field, spans: list[range], out: Array) -> bool:
+    def _fill_columns(self, columns: RawArrays, side: str, rows: Rows, out: Array) -> None:
+        row_bytes = out.shape[1] * columns.dtype.itemsize
+        size = tiles.rows_in(row_bytes, by_column=True)
+        for start, stop in pairwise(tiles.cut(rows, size, 1, row_bytes, out.shape[1])):
+            found = columns.read_each(self._raw, rows[start:stop])
+            if found.dtype != out.dtype:
+                found = values.cast(found, out.dtype, f"{self._raw.path}: {side!r}")
+            tiles.interleave(found, out[start:stop])
+
+    def fill_spans(self, field: Field, spans: Runs, out: Array) -> bool:
         """Read equal spans into `out`, (rows, spans, columns), if that can be done in one go."""
         schema = self.snapshot.schema
-        if not (schema.layout.by_column and field.columns) or out.nbytes > 2 * _WINDOW_BYTES:
+        if not (schema.layout.by_column and field.columns) or out.nbytes > tiles.TILE_BYTES:
             return False
-        datasets = schema.layout.datasets(schema.fields[field.name])
-        alike = self._alike(
-            tuple(datasets[pick] for pick in field.picks) if field.picks else datasets
-        )
-        if alike is None or alike[0].dtype != out.dtype or out.dtype == bool:
-            return False
-        found = alike[0].spans_of(self._raw, alike, spans)
-        np.positive(
-            found.reshape(out.T.shape), out.T
-        )  # a copy whose inner loop runs along the rows
-        return True
+        columns = self._columns(schema.fields[field.name], field.picks)
+        if columns and columns.dtype == out.dtype != bool:
+            with contextlib.suppress(Holes):
+                found = columns.read_each(self._raw, spans).reshape(out.T.shape)
+                np.positive(found, out.T)  # a copy whose inner loop runs along the rows
+                return True
+        return False
 
-    def _alike(self, datasets: tuple[str, ...]) -> list[RawArray] | None:
+    def _columns(self, field: Field, picks: _Picks) -> RawArrays | None:
         """Columns that are stored alike, as is usual, are read together."""
-        cache = self._cached.arrays
-        if datasets not in cache:
-            arrays = [cache.get(name) for name in datasets]
-            if isinstance(arrays[0], RawArray) and all(map(arrays[0].is_like, arrays)):
-                cache[datasets] = arrays
-        return cache.get(datasets)
-
-    def _read_each(self, datasets: tuple[str, ...], rows: Rows) -> Iterable[Array]:
-        if len(datasets) > 1 and isinstance(rows, range) and (alike := self._alike(datasets)):
-            return alike[0].spans_of(self._raw, alike, [rows]).reshape(len(datasets), -1)
-        return (self.read(name, rows) for name in datasets)
+        if (key := (field.name, picks)) not in self._direct:
+            snapshot, datasets = self.snapshot, self.snapshot.schema.layout.datasets(field)
+            arrays = [snapshot.arrays[datasets[pick]] for pick in picks or range(len(datasets))]
+            headers = [array.address for array in arrays if array.address and not array.gzip]
+            kinds = {(array.field.dtype, array.chunk_rows) for array in arrays}
+            alike = len(kinds) == 1 and len(headers) == len(arrays)
+            found = RawArrays(self._raw, headers, snapshot.fanout, snapshot.rows) if alike else None
+            self._direct[key] = found
+            return found
+        return self._direct.get(key)
 
     def predicate(self, rows: Rows) -> Array:
         """A file without predicates holds only physics."""
@@ -197,7 +210,7 @@ class FileReader:
 
     def _weights(self, rows: Rows) -> Array:
         weights = np.ones(len(rows))
-        stored = bisect.bisect_left(rows, self.snapshot.length(names.WEIGHTS))
+        stored = place_of(rows, self.snapshot.length(names.WEIGHTS))
         if stored:
             weights[:stored] = self.read(names.WEIGHTS, rows[:stored])
         return weights
@@ -224,19 +237,6 @@ class FileReader:
         return steps.steps_of(self.entries(int(rows[0]), int(rows[-1]) + 1), as_array(rows))
 
 
-def _between_chunks(rows: Rows, window: int, chunk_rows: int) -> list[int]:
-    """Places that cut `rows` into windows, but no chunk in two: each is unpacked whole."""
-    edges = [0]
-    while edges[-1] + window < len(rows):
-        end = (int(rows[edges[-1] + window - 1]) // chunk_rows + 1) * chunk_rows
-        edges.append(bisect.bisect_left(rows, end, edges[-1]))
-    return edges if edges[-1] == len(rows) else [*edges, len(rows)]
-
-
-def as_array(rows: Rows) -> Array:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
-
-
 def visit(file: CachedFile, action: Callable[[FileReader], T]) -> T:
     """Run `action`, more than once if a commit gets in its way.
 
@@ -259,7 +259,7 @@ def visit(file: CachedFile, action: Callable[[FileReader], T]) -> T:
         return (result, reader.holed), [array.checksum for array in reader.opened.values()]
 
     path = file.snapshot.path
-    result, holed = steadily(path, look, file.verified)
+    result, holed = steadily(path, look)
     if holed and not file.reported_holes:
         file.reported_holes = True
         warn(f"{path}: some rows of {sorted(holed)} were never written, and read as zeros")

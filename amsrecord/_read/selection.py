@@ -1,16 +1,19 @@
 """What a Dataset holds, and the steps that made it, which `refresh` takes again."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Protocol
 
 from amsrecord._read import filters, joining
 from amsrecord._read.catalog import Catalog, Request, load_catalog
 from amsrecord._read.columns import pick_columns
 from amsrecord._read.filters import Filter
-from amsrecord._read.table import Table
+from amsrecord._read.overlap import overlapped
+from amsrecord._read.table import Table, Window
 from amsrecord._read.view import View
 from amsrecord._read.windows import narrow_windows, windows
+from amsrecord.errors import ArgumentError
 
 
 class Step(Protocol):
@@ -28,8 +31,8 @@ class Selection:
     splits: int = 0
 
     @classmethod
-    def open(cls, request: Request) -> "Selection":
-        catalog = load_catalog(request)
+    def open(cls, request: Request, earlier: Catalog | None = None) -> "Selection":
+        catalog = load_catalog(request, earlier)
         views = [View(file, file.snapshot.rows) for file in catalog.files]
         return cls(request, catalog, Table(views, catalog.schema.fields))
 
@@ -52,7 +55,7 @@ class Selection:
 
     def refreshed(self) -> "Selection":
         if isinstance(self.source, Request):
-            result = Selection.open(self.source)
+            result = Selection.open(self.source, self.catalog)
         else:
             fresh = {id(part): part for part in self.source}  # one snapshot for a part named twice
             fresh = {key: part.refreshed() for key, part in fresh.items()}
@@ -62,18 +65,40 @@ class Selection:
         return result
 
 
+Known = Mapping[Hashable, View]  # what a step made of each file the last time
+
+
+def remake(
+    table: Table, known: Known, make: Callable[[View, View | None], View]
+) -> tuple[list[View], Known]:
+    """`make` gets each view whose file has changed, with its last result if it has only grown."""
+
+    def remade(view: View) -> View:
+        earlier = known.get(view.key)
+        if earlier and earlier.file is view.file:
+            return earlier
+        return make(view, earlier if earlier and earlier.file.is_current() else None)
+
+    views = list(overlapped(remade, table.views, item_bytes=table.block_bytes, compute=False))
+    return views, {view.key: made for view, made in zip(table.views, views)}
+
+
 @dataclasses.dataclass(frozen=True)
 class Rows:
     tests: tuple[Filter, ...]
     computed_by: str | None = None
+    known: Known = dataclasses.field(default_factory=dict)
 
     def apply(self, selection: Selection) -> tuple[Table, Step]:
         table = selection.table
-        if table.window:
-            views = [narrow_windows(view, table.window, self.tests) for view in table.views]
-        else:
-            views = [view.narrowed(self.tests) for view in table.views]
-        return table.over(views), self
+
+        def narrow(view: View, earlier: View | None) -> View:
+            if table.window:
+                return narrow_windows(view, table.window, self.tests, earlier)
+            return view.narrowed(self.tests, earlier)
+
+        views, known = remake(table, self.known, narrow)
+        return table.over(views), dataclasses.replace(self, known=known)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +114,13 @@ class Columns:
 class Windows:
     length: int
     spacing: int
+    known: Known = dataclasses.field(default_factory=dict)
 
     def apply(self, selection: Selection) -> tuple[Table, Step]:
-        return windows(selection.table, self.length, self.spacing), self
+        table, window = selection.table, Window(self.length, self.spacing)
+        if table.window:
+            raise ArgumentError(
+                "these are windows already: take longer ones from the plain Dataset"
+            )
+        views, known = remake(table, self.known, functools.partial(windows, window))
+        return Table(views, table.fields, window), dataclasses.replace(self, known=known)

@@ -1,19 +1,22 @@
-"""From what a user names (files, directories, globs, lists) to HDF5 files."""
+"""From what a user names (files, directories, globs, lists) to the paths of HDF5 files."""
 
+import functools
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from amsrecord import _checks
 from amsrecord._format import names
 from amsrecord._hdf5 import access
-from amsrecord._io.rawfile import RawFile, reporting
+from amsrecord._io.rawfile import RawFile, reporting, status_of
+from amsrecord._read.filelists import listed
+from amsrecord._read.overlap import overlapped
 from amsrecord.errors import (
     ArgumentTypeError,
-    DataError,
     Error,
     FileError,
     MissingFileError,
@@ -26,13 +29,23 @@ Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
 # Files with these suffixes are reported if they are not HDF5; others are passed over.
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _FOLDERS_TO_TRY = 8
-_LARGEST_LIST = 2**26
-_UNICODE = [
-    "utf-8",
-    "utf-8-sig",
-    *(f"utf-{n}{end}" for n in (16, 32) for end in ("", "-le", "-be")),
-]
-_QUOTES = ('""', "''", "“”")
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+class Found(NamedTuple):
+    """What the sources lead to."""
+
+    paths: list[Path]
+    tops: set[Path]  # the directory in which the search for each source began
+
+    def folder_names(self) -> dict[Path, str]:
+        """For the folder of each file, its path below the sources: the name of its run."""
+        folders = {folder: os.path.abspath(folder) for folder in {p.parent for p in self.paths}}
+        top = os.path.commonpath([*map(os.path.abspath, self.tops), *folders.values()])
+        return {
+            folder: os.path.basename(top) if whole == top else os.path.relpath(whole, top)
+            for folder, whole in folders.items()
+        }
 
 
 class Sources:
@@ -50,97 +63,100 @@ class Sources:
             )
         if not items:
             raise MissingFileError("the source is an empty sequence: name at least one file")
-        self._cwd = Path.cwd()
+        self._cwd = None
+        with tolerating(FileNotFoundError):  # a deleted one matters only to relative paths
+            self._cwd = Path.cwd()
         self.named = [_checks.path("source", item) for item in items]
         if isinstance(source, set | frozenset):
             self.named.sort(key=natural_key)
 
-    def files(self, *, skip_missing: bool = False) -> list[Path]:
-        groups = [self._expand(path, skip_missing) for path in self.named]
-        found = [file for group in groups for file in group]
+    def find(self, *, skip_missing: bool = False) -> Found:
+        missing = functools.partial(_missing, skip=skip_missing)
+        found, in_folders = Found([], set()), set()
+        paths: list[Path] | None
+        for path, is_folder in zip(self.named, _are_folders(self.named)):
+            if is_folder:
+                top, paths = path, _search(_list(path), set())
+                in_folders.update(paths)
+            elif is_folder is not None or os.path.lexists(path):
+                top = path.parent
+                paths = [path] if _is_data(path) else list(listed(path, self._cwd, missing))
+            else:
+                top = next(filter(os.path.isdir, path.parents))
+                if (paths := _matching(top, path.relative_to(top).parts)) is None:
+                    is_pattern = glob.has_magic(str(path.relative_to(top)))
+                    problem = "matches no file" if is_pattern else "does not exist"
+                    missing(f"{path} {problem}: check the path")
+            found.tops.add(top)
+            found.paths.extend(paths or ())
         # A list may repeat a file on purpose. A directory beside one of its files is a slip.
-        listed = {
-            file for path, group in zip(self.named, groups) if path.is_dir() for file in group
-        }
-        if twice := [path for path in self.named if path in listed]:
+        if twice := [path for path in self.named if path in in_folders]:
             warn(f"{twice[0]} is named, and so is its directory: its rows come twice")
-        if not found:
+        if not found.paths:
             named = _checks.listing(map(str, self.named))
             raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
         return found
 
-    def folder_names(self, files: Iterable[Path]) -> dict[Path, str]:
-        """For the folder of each file, its path below the source: the name of its run."""
-        folders = {file.parent: os.path.abspath(file.parent) for file in files}
-        tops = (next(filter(os.path.isdir, (path, *path.parents))) for path in self.named)
-        top = os.path.commonpath([*map(os.path.abspath, tops), *folders.values()])
-        return {
-            folder: os.path.basename(top) if whole == top else os.path.relpath(whole, top)
-            for folder, whole in folders.items()
-        }
-
-    def _expand(self, path: Path, skip_missing: bool) -> list[Path]:
-        if os.path.isdir(path):
-            return _search(path, set())
-        if os.path.lexists(path):
-            return [path] if _is_data(path) else list(self._listed(path, skip_missing))
-        # The working directory's own name is no pattern.
-        base = self._cwd if path.is_relative_to(self._cwd) else Path(path.anchor)
-        pattern = str(path.relative_to(base))
-        matches = [base / match for match in glob.glob(pattern, root_dir=base, recursive=True)]
-        if not matches:
-            problem = "matches no file" if glob.escape(pattern) != pattern else "does not exist"
-            _missing(f"{path} {problem}: check the path", skip_missing)
-        if "**" not in pattern:
-            folders = [match for match in matches if match.is_dir()]
-            matches += [file for folder in folders for file in self._expand(folder, skip_missing)]
-        return _hdf5_among(matches)
-
-    def _listed(self, path: Path, skip_missing: bool) -> Iterator[Path]:
-        by_base_name = 0
-        for number, line in enumerate(_read_list(path).splitlines(), 1):
-            if not line.strip() or line.lstrip().startswith("#"):
-                continue
-            place = f"{path}, line {number}"
-            spellings = _spellings(line)
-            tried = [[folder / text for folder in (path.parent, self._cwd)] for text in spellings]
-            hits = next(filter(None, map(_existing, tried)), [])
-            if len(hits) > 1 and not hits[0].samefile(hits[1]):
-                raise DataError(
-                    f"{place}: {line.strip()!r} could be {hits[0]} or {hits[1]}. "
-                    "Use an absolute path, or run from another directory"
-                )
-            if not hits:
-                tried.append([path.parent / Path(spellings[-1]).name])
-                hits = _existing(tried[-1])
-                by_base_name += len(hits)
-            if not hits:
-                paths = dict.fromkeys(str(option) for options in tried for option in options)
-                _missing(
-                    f"{place}: cannot find the file {line.strip()!r}; tried {', '.join(paths)}. "
-                    "A list has one path on each line",
-                    skip_missing,
-                )
-            yield from hits[:1]
-        if by_base_name:
-            warn(
-                f"{path}: {by_base_name} listed paths do not exist, so the files of the same "
-                "base name beside the list are used"
-            )
-
 
 def natural_key(path: Path) -> tuple[list[Any], str]:
-    parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
+    parts: list[Any] = _DIGITS.split(str(path))
+    parts[1::2] = map(int, parts[1::2])
+    return parts, str(path)
 
 
-def _search(directory: Path, seen: set[Path]) -> list[Path]:
-    """A directory's files. If none of them is data, it is a campaign: those of the ones below."""
-    seen.add(directory.resolve())
+def _are_folders(paths: Sequence[Path]) -> list[bool | None]:
+    """None for what is not there."""
+    found = overlapped(status_of, paths, compute=False)
+    return [status and stat.S_ISDIR(status.st_mode) for status in found]
+
+
+def _matching(top: Path, pattern: Sequence[str]) -> list[Path] | None:
+    """None if nothing matches. A name that exists is no pattern, even with brackets in it."""
+
+    def step(folder: Path, part: str) -> list[Path]:
+        if not set(part) & set("*?") and os.path.lexists(folder / part):
+            return [folder / part]
+        return [folder / name for name in glob.glob(part, root_dir=folder, recursive=True)]
+
+    matches = [top]
+    for index, part in enumerate(pattern, 1):
+        deep = part == "**" and index < len(pattern)  # which also stands for no folder at all
+        look = functools.partial(step, part=part + os.sep * deep)
+        matches = matches * deep + [
+            p for own in overlapped(look, matches, compute=False) for p in own
+        ]
+    kinds = _are_folders(matches)
+    paths = _hdf5_among([path for path, is_folder in zip(matches, kinds) if not is_folder])
+    if not any("**" in part for part in pattern):
+        folders = [path for path, is_folder in zip(matches, kinds) if is_folder]
+        for listing in overlapped(_list, folders, compute=False):
+            paths += _search(listing, set())
+    return sorted(paths, key=natural_key) if matches else None
+
+
+class _Listing(NamedTuple):
+    directory: Path
+    identity: object
+    files: list[Path]
+    folders: list[Path]  # a link such as `latest` comes last, and so yields to the run's own name
+
+
+def _list(directory: Path) -> _Listing:
     with reporting("list the directory", directory):
+        status = status_of(directory) or os.stat(directory)
         entries = [entry for entry in os.scandir(directory) if entry.name[0] != "."]
-        folders = [Path(entry) for entry in entries if entry.is_dir()]
-        files = _hdf5_among(Path(entry) for entry in entries if not entry.is_dir())
+        links = {directory / entry.name: entry.is_symlink() for entry in entries if entry.is_dir()}
+        files = _hdf5_among([directory / entry.name for entry in entries if not entry.is_dir()])
+    folders = sorted(links, key=lambda folder: (links[folder], natural_key(folder)))
+    return _Listing(
+        directory, (status.st_dev, status.st_ino or directory.resolve()), files, folders
+    )
+
+
+def _search(listing: _Listing, seen: set[object]) -> list[Path]:
+    """A directory's files. If none of them is data, it is a campaign: those of the ones below."""
+    directory, identity, files, folders = listing
+    seen.add(identity)
     if not folders or not all(map(_is_auxiliary, files)):
         if run := next(filter(_holds_run, folders[:_FOLDERS_TO_TRY]), None):
             warn(
@@ -148,9 +164,8 @@ def _search(directory: Path, seen: set[Path]) -> list[Path]:
                 f"left out. To read those, move {files[0].name!r} and its like out of it"
             )
         return files
-    # A link such as `latest` yields to the run's own name.
-    for folder in sorted(folders, key=lambda folder: (folder.is_symlink(), natural_key(folder))):
-        files += [] if folder.resolve() in seen else _search(folder, seen)
+    for below in overlapped(_list, folders, compute=False):
+        files += [] if below.identity in seen else _search(below, seen)
     return sorted(files, key=natural_key)
 
 
@@ -168,16 +183,19 @@ def _is_auxiliary(path: Path) -> bool:
     return False  # whoever reads it will say what is wrong
 
 
-def _hdf5_among(paths: Iterable[Path]) -> list[Path]:
-    def wanted(path: Path) -> bool:
-        if path.suffix.lower() in _HDF5_SUFFIXES:
-            return not path.is_dir()
-        try:
-            return path.is_file() and _is_data(path)
-        except FileError:  # a recording ends in .h5, and so never gets here
-            return False
+def _hdf5_among(paths: list[Path]) -> list[Path]:
+    """With those that share the suffix of one, so that none of a set is left out in silence."""
 
-    return sorted(filter(wanted, paths), key=natural_key)
+    def is_data(path: Path) -> bool:
+        with tolerating(FileError):  # a recording ends in .h5, and so never gets here
+            return os.path.isfile(path) and _is_data(path)
+        return False
+
+    unsure = [path for path in paths if path.suffix.lower() not in _HDF5_SUFFIXES]
+    found = {p for p, verdict in zip(unsure, overlapped(is_data, unsure, compute=False)) if verdict}
+    suffixes = {path.suffix.lower() for path in found if path.suffix[1:2].isalpha()}
+    suffixes.update(_HDF5_SUFFIXES)
+    return sorted((p for p in paths if p.suffix.lower() in suffixes or p in found), key=natural_key)
 
 
 def _is_data(path: Path) -> bool:
@@ -187,36 +205,7 @@ def _is_data(path: Path) -> bool:
         return access.is_hdf5(raw)
 
 
-def _existing(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if os.path.isfile(path)]
-
-
-def _missing(message: str, skip: bool) -> None:
+def _missing(message: str, *, skip: bool) -> None:
     if not skip:
         raise MissingFileError(message)
     warn(f"skipped: {message}")
-
-
-def _read_list(path: Path) -> str:
-    import chardet  # which takes a while, and only lists need it
-
-    with RawFile(path) as raw:
-        data = raw.read(0, min(raw.size(), _LARGEST_LIST) + 1)
-    found = chardet.detect(data, include_encodings=_UNICODE, no_match_encoding="utf-8")
-    try:  # other bytes stay as they are, which is how the system spells a file's name
-        text = data.decode(found["encoding"] or "utf-8", "surrogateescape")
-    except UnicodeError:
-        text = "\0"
-    if len(data) > _LARGEST_LIST or "\0" in text:
-        raise DataError(f"{path} is neither an HDF5 file nor a text list of files (up to 64 MiB)")
-    return text.replace("\ufeff", "").replace("\x1a", "")
-
-
-def _spellings(line: str) -> list[str]:
-    """The line as it stands, and then without what people add to a path."""
-    bare = re.sub(r"\s+#.*", "", line).strip().rstrip(",;").strip()
-    if bare[:1] + bare[-1:] in _QUOTES:
-        bare = bare[1:-1]
-    quoted = line.strip()[1:-1] if line.strip()[0] + line.strip()[-1] in _QUOTES else bare
-    options = [line.strip(), quoted, bare, bare.replace("\\", "/")]
-    return list(dict.fromkeys(os.path.expanduser(option) for option in options))

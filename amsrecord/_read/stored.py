@@ -2,110 +2,100 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
 
 import h5py
 import numpy as np
 
 from amsrecord._checks import Array
-from amsrecord._hdf5 import chunktree, values
-from amsrecord._hdf5.chunktree import Holes
-from amsrecord._hdf5.structures import (
-    UNDEFINED,
-    Damaged,
-    read_header,
-    read_superblock,
-)
-from amsrecord._io.gather import gather
+from amsrecord._hdf5 import values
+from amsrecord._hdf5.chunkmap import ChunkMap
+from amsrecord._hdf5.structures import Damaged
+from amsrecord._io.gather import Numbers, gather, scatter
 from amsrecord._io.rawfile import RawFile
+from amsrecord._read.runs import Rows, Runs, as_array, split_at
 
-Rows: TypeAlias = range | Array  # consecutive, or sorted
-
-_WORTH_A_CALL = 2048  # reading this many unwanted bytes costs about as much as one more pick
+_WORTH_A_PIECE = 64  # unwanted bytes that cost less to read than to skip
+_WORTH_A_CALL = 2**15  # of h5py's
+_CUT = "its rows run past the end of the file"
 _SPAN_BYTES = 2**20
+_FEW_PIECES = 64  # whose addresses are quicker to add up without NumPy
 
 
-class RawArray:
-    """Finds rows by address. It holds no descriptor, so it can be kept for ever."""
+class RawArrays:
+    """Like datasets, mostly the columns of a side, whose rows are found by address.
 
-    def __init__(self, raw: RawFile, address: int, rows: int, *, map_chunks: bool):
-        self._header = header = read_header(raw, address)
-        self._fanout = read_superblock(raw).fanout
-        self.dtype, self._row_bytes = header.dtype, header.row_bytes
-        self._shape = (-1, *header.shape[1:])
-        self._chunk_rows = header.chunk_rows or max(header.shape[0], 1)
-        self._layout = (header.dtype, self._row_bytes, self._chunk_rows)
-        self._chunks: Array | None = None
-        if header.root == UNDEFINED:
-            raise Holes("it was never written")
-        if not header.chunk_rows:
-            self._chunks = np.array([min(header.root, 2**62)])
-        elif map_chunks:
-            levels = chunktree.read_levels(raw, header, self._fanout)
-            entries = chunktree.chunk_entries(levels, header, rows, raw.size())
-            self._chunks = entries["child"].astype(np.int64)
+    It holds no descriptor, so it can be kept for ever.
+    """
+
+    def __init__(self, raw: RawFile, headers: Sequence[int], fanout: int, rows: int):
+        self._map, self._count = ChunkMap(raw, headers, fanout, rows), len(headers)
+        model, self.chunk_rows = self._map.model, self._map.chunk_rows
+        self.dtype, self._shape, self._row_bytes = model.dtype, model.shape[1:], model.row_bytes
 
     def read(self, raw: RawFile, rows: Rows) -> Array:
-        if isinstance(rows, range):
-            return self._span(raw, rows.start, rows.stop)
-        first, last = int(rows[0]), int(rows[-1])
-        if (last - first) * self._row_bytes > _WORTH_A_CALL * len(rows):
-            return self._scattered(raw, rows)
-        spans = spans_around(rows, self._row_bytes, 1)
-        return np.concatenate([self._span(raw, a, b).take(picks, 0) for a, b, picks in spans])
+        """Of the first dataset."""
+        return np.asarray(self.read_each(raw, rows)[0])
 
-    def _chunk(self, raw: RawFile, index: int) -> int:
-        if self._chunks is not None:
-            return self._chunks.item(index)  # type: ignore[no-any-return]
-        row = index * self._chunk_rows
-        return chunktree.find_chunk(raw, self._header, self._fanout, row).address
+    def read_each(self, raw: RawFile, rows: Rows) -> Array:
+        """(datasets, rows, ...). They are fetched by runs, and never one by one."""
+        picks = None
+        if isinstance(rows, np.ndarray):
+            steps = np.diff(rows, prepend=-(2**62))
+            firsts = np.flatnonzero(steps > 1 + _WORTH_A_PIECE // self._row_bytes)
+            starts, each = rows[firsts], np.diff(firsts, append=len(rows))
+            runs = Runs(starts, rows[firsts + each - 1] + 1 - starts)
+            if len(runs) != len(rows) or not steps.all():
+                picks = rows - (starts + runs.counts - runs.counts.cumsum()).repeat(each)
+            rows = runs
+        found = np.empty((self._count, len(rows), *self._shape), self.dtype)
+        self.read_into(raw, rows, found)
+        return found if picks is None else np.asarray(found.take(picks, 1))
 
-    def _span(self, raw: RawFile, start: int, stop: int) -> Array:
-        return self.spans_of(raw, [self], [range(start, stop)]).reshape(self._shape)
-
-    def is_like(self, other: object) -> bool:
-        return isinstance(other, RawArray) and self._layout == other._layout
-
-    def spans_of(self, raw: RawFile, arrays: "list[RawArray]", spans: Iterable[range]) -> Array:
-        """The same rows of arrays that are like this one, one array after the other."""
-        pieces = [piece for span in spans for piece in self._pieces(span.start, span.stop)]
-        addresses = [
-            array._chunk(raw, index) + skip for array in arrays for index, skip, _ in pieces
-        ]
-        sizes = [size for _, _, size in pieces] * len(arrays)
-        return self._decode(raw.read_all(addresses, sizes), sum(sizes))
-
-    def read_into(self, raw: RawFile, start: int, out: Array) -> None:
+    def read_into(self, raw: RawFile, rows: range | Runs, out: Array) -> None:
         """`out` is contiguous, and of the stored type."""
-        target = out.reshape(-1).view(np.uint8)
-        for index, skip, size in self._pieces(start, start + len(out)):
-            if raw.read_into(self._chunk(raw, index) + skip, target[:size]) != size:
-                raise Damaged("its rows run past the end of the file")
-            target = target[size:]
+        addresses: Numbers
+        sizes: Numbers
+        if (
+            isinstance(rows, range)
+            and self._count * (len(rows) // self.chunk_rows + 1) < _FEW_PIECES
+        ):
+            pieces = list(self._pieces(rows.start, rows.stop))
+            each = [(self._map.entry(raw, chunk), skip) for chunk, skip, _ in pieces]
+            addresses = [own[index][0] + skip for index in range(self._count) for own, skip in each]
+            sizes = [size for _, _, size in pieces] * self._count
+        else:
+            runs = Runs(*np.array([[rows.start], [len(rows)]])) if isinstance(rows, range) else rows
+            chunks, skips, counts = split_at(runs.starts, runs.counts, self.chunk_rows)
+            starts = self._map.entries(raw, chunks)[..., 0].T
+            addresses = np.add(starts, skips * self._row_bytes, order="C").ravel()
+            sizes = (counts * self._row_bytes)[None].repeat(self._count, 0).ravel()
+        if not gather(raw, addresses, sizes, out.reshape(-1).view(np.uint8)):
+            raise Damaged(_CUT)
+
+    def read_columns(self, raw: RawFile, firsts: list[int], outs: list[Array]) -> None:
+        """Rising runs, each straight into a (rows, columns) whose columns are contiguous."""
+        sizes = np.array([*map(len, outs)])
+        chunks, skips, counts = split_at(np.array(firsts), sizes, self.chunk_rows)
+        addresses = self._map.entries(raw, chunks)[..., 0] + (skips * self._row_bytes)[:, None]
+        lengths = iter((counts * self._row_bytes).tolist())
+        targets: list[Array] = []
+        for out in outs:
+            columns = out.T.view(np.uint8)
+            while columns.size:
+                length = next(lengths)
+                targets.extend(columns[:, :length])
+                columns = columns[:, length:]
+        if not scatter(raw, addresses.ravel(), targets):
+            raise Damaged(_CUT)
 
     def _pieces(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         """Each chunk, with the bytes to skip in it and the bytes to read."""
         while start < stop:
-            index, offset = divmod(start, self._chunk_rows)
-            count = min(stop - start, self._chunk_rows - offset)
+            index, offset = divmod(start, self.chunk_rows)
+            count = min(stop - start, self.chunk_rows - offset)
             yield index, offset * self._row_bytes, count * self._row_bytes
             start += count
-
-    def _decode(self, data: bytes, size: int) -> Array:
-        if len(data) != size:
-            raise Damaged("its rows run past the end of the file")
-        return np.frombuffer(data, self._header.dtype)
-
-    def _scattered(self, raw: RawFile, rows: Array) -> Array:
-        indices, offsets = np.divmod(rows, self._chunk_rows)
-        if self._chunks is None:
-            needed, indices = np.unique(indices, return_inverse=True)
-            chunks = np.array([self._chunk(raw, index) for index in needed.tolist()])
-        else:
-            chunks = self._chunks
-        data = gather(raw, chunks[indices] + offsets * self._row_bytes, self._row_bytes)
-        return self._decode(data, len(rows) * self._row_bytes).reshape(self._shape)
 
 
 class LibraryArray:
@@ -121,7 +111,7 @@ class LibraryArray:
     def read(self, raw: RawFile, rows: Rows) -> Array:
         if isinstance(rows, range):
             return self._span(rows.start, rows.stop)
-        spans = spans_around(rows, self._row_bytes, self.chunk_rows)
+        spans = spans_around(as_array(rows), self._row_bytes, self.chunk_rows)
         return np.concatenate([self._span(a, b)[picks] for a, b, picks in spans])
 
     def _span(self, start: int, stop: int) -> Array:
@@ -136,6 +126,6 @@ class LibraryArray:
 def spans_around(rows: Array, row_bytes: int, chunk_rows: int) -> Iterator[tuple[int, int, Array]]:
     """Sorted rows as short ranges that share no chunk, each with the rows to pick from it."""
     width = max(1, _SPAN_BYTES // (row_bytes * chunk_rows)) * chunk_rows
-    far = np.diff(rows // chunk_rows) > max(1, 16 * _WORTH_A_CALL // (row_bytes * chunk_rows))
+    far = np.diff(rows // chunk_rows) > max(1, _WORTH_A_CALL // (row_bytes * chunk_rows))
     for group in np.split(rows, np.flatnonzero(far | (np.diff(rows // width) > 0)) + 1):
         yield int(group[0]), int(group[-1]) + 1, group - group[0]

@@ -13,6 +13,7 @@ from amsrecord._format import names
 from amsrecord._format.fields import Field
 from amsrecord._hdf5.values import TEXT, check_fits
 from amsrecord._read.moments import Moments
+from amsrecord._read.overlap import overlapped
 from amsrecord._read.stats import NOT_FEATURES, FieldStats, Stats
 from amsrecord._read.table import Progress, Table
 from amsrecord.errors import ArgumentError, ArgumentTypeError, Error
@@ -55,7 +56,7 @@ def summarize(
     weighted = weighted and names.WEIGHT in numeric
     tasks = list(_tasks(table, weighted, pooled))
     if comm is None:
-        results = map(_run, tasks) if executor is None else _run_on(executor, tasks)
+        results = _run_here(tasks) if executor is None else _run_on(executor, tasks)
         summary = _total(blank, _reporting(results, len(tasks), progress))
     else:
         summary = _run_over_ranks(comm, table, blank, tasks, progress)
@@ -130,6 +131,10 @@ def _reporting(
             progress(done, count)
 
 
+def _run_here(tasks: list[_Task]) -> Iterator[Summary]:
+    return overlapped(_run, tasks, item_bytes=2 * tasks[0].table.block_bytes if tasks else 0)
+
+
 def _run_on(executor: Any, tasks: list[_Task]) -> Iterator[Summary]:
     futures: deque[Any] = deque()
     try:
@@ -156,7 +161,7 @@ def _run_over_ranks(
     own = tasks[comm.Get_rank() :: comm.Get_size()]
     outcome: Summary | Error
     try:
-        outcome = _total(blank, _reporting(map(_run, own), len(own), progress))
+        outcome = _total(blank, _reporting(_run_here(own), len(own), progress))
     except Error as error:  # raised on every rank, or the others would wait for ever
         outcome = error
     outcomes = comm.allgather(outcome)

@@ -1,7 +1,7 @@
 """The rows of one file that pass a Dataset's filters."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -12,8 +12,8 @@ from amsrecord._format.snapshot import Snapshot
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.filters import Bits, Filter
-from amsrecord._read.reader import FileReader, as_array, visit
-from amsrecord._read.stored import Rows
+from amsrecord._read.reader import FileReader, visit
+from amsrecord._read.runs import Rows, as_array
 
 _BLOCK = 8192
 _BLOCKS_AT_ONCE = 32
@@ -28,6 +28,7 @@ class View:
     filters: tuple[Filter, ...] = ()
     before: Array | None = None  # kept rows before each block, and in all
     stride: int = 0  # in a table of windows, the rows from one of their steps to the next
+    gap: int = 0  # and by how much the numbers of its recorded steps rise, once that is known
     # In a joined table: which Dataset it is from, and where it stores the table's columns.
     place: tuple[int, ...] = ()
     maps: Mapping[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
@@ -36,27 +37,42 @@ class View:
     def snapshot(self) -> Snapshot:
         return self.file.snapshot
 
-    def narrowed(self, filters: Sequence[Filter]) -> "View":
+    @property
+    def key(self) -> Hashable:
+        """By this it is known again after a refresh."""
+        return self.place, self.snapshot.path, self.stride, tuple(self.maps.items())
+
+    def narrowed(self, filters: Sequence[Filter], earlier: "View | None" = None) -> "View":
+        """`earlier` is the result from before the file grew, whose counts still hold."""
         verdicts = [(test, test.keeps_file(self.file)) for test in filters]
         if any(verdict is not None and not verdict for _, verdict in verdicts):
             return View(self.file, 0)
         added = [test for test, verdict in verdicts if verdict is None]
-        return self._counted((*self.filters, *added)) if added else self
+        decided = earlier.snapshot.rows if earlier else 0
+        return self._counted((*self.filters, *added), earlier, decided) if added else self
 
-    def within(self, bits: Bits) -> "View":
-        """`bits` keep none but this view's rows, so they take the place of its filters."""
-        return self._counted((bits,))
+    def within(self, bits: Bits, earlier: "View | None" = None, decided: int = 0) -> "View":
+        """`bits` keep none but this view's rows, so they take the place of its filters.
 
-    def _counted(self, filters: tuple[Filter, ...]) -> "View":
+        Before the row `decided`, they keep the same as `earlier`.
+        """
+        return self._counted((bits,), earlier, decided)
+
+    def _counted(self, filters: tuple[Filter, ...], earlier: "View | None", decided: int) -> "View":
         total = self.snapshot.rows
         check_fits(total // _BLOCK * 1024, f"selecting from the rows of {self.snapshot.path}")
+        known = np.zeros(1, np.int64)
+        if earlier and earlier.before is not None:
+            known = earlier.before[: decided // _BLOCK + 1]
+        elif earlier and earlier.count:
+            known = np.arange(0, decided + 1, _BLOCK, dtype=np.int64)
 
         def count(reader: FileReader) -> Array:
-            counts = [np.zeros(1, np.int64)]
-            for rows in _stretches(total):
+            counts = [known[-1:]]
+            for rows in _stretches((len(known) - 1) * _BLOCK, total):
                 mask = _mask(reader, filters, rows)
                 counts.append(np.add.reduceat(mask, range(0, len(mask), _BLOCK), dtype=np.int64))
-            return np.concatenate(counts).cumsum()
+            return np.append(known[:-1], np.concatenate(counts).cumsum())
 
         before = visit(self.file, count)
         kept = int(before[-1])
@@ -64,10 +80,15 @@ class View:
             return dataclasses.replace(self, count=kept, filters=(), before=None)
         return dataclasses.replace(self, count=kept, filters=filters, before=before)
 
-    def bits(self) -> Bits:
+    def bits(self, start: int = 0) -> Bits:
+        """From a row on that is a multiple of 8. No earlier one is set."""
+
         def pack(reader: FileReader) -> Bits:
-            masks = (_mask(reader, self.filters, rows) for rows in _stretches(self.snapshot.rows))
-            return Bits(np.concatenate([*map(np.packbits, masks)]))
+            bits = Bits.none(self.snapshot.rows)
+            for rows in _stretches(start, self.snapshot.rows):
+                packed = np.packbits(_mask(reader, self.filters, rows))
+                bits.packed[rows.start // 8 :][: len(packed)] = packed
+            return bits
 
         return visit(self.file, pack)
 
@@ -122,9 +143,9 @@ def _mask(reader: FileReader, filters: Sequence[Filter], rows: range) -> Array:
     return mask
 
 
-def _stretches(rows: int) -> Iterator[range]:
+def _stretches(first: int, stop: int) -> Iterator[range]:
     size = _BLOCK * _BLOCKS_AT_ONCE
-    return (range(start, min(start + size, rows)) for start in range(0, rows, size))
+    return (range(start, min(start + size, stop)) for start in range(first, stop, size))
 
 
 def _through(outer: tuple[int, ...] | None, inner: tuple[int, ...] | None) -> tuple[int, ...]:

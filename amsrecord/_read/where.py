@@ -1,28 +1,32 @@
 """Rows chosen by their values, in one pass. What remains of it is a bit for each row."""
 
+import contextlib
 import dataclasses
+import functools
 import pickle
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from amsrecord._checks import Array, listing
-from amsrecord._format.live import StaleError
-from amsrecord._io.rawfile import RawFile
-from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.columns import pick_columns
 from amsrecord._read.filters import Bits
-from amsrecord._read.selection import Selection, Step
+from amsrecord._read.overlap import overlapped
+from amsrecord._read.selection import Known, Selection, Step, remake
 from amsrecord._read.table import Batch, Table
 from amsrecord._read.view import View
 from amsrecord.errors import ArgumentError, ArgumentTypeError, UnknownNameError, tolerating
 
 
-class _Verdicts(NamedTuple):
-    file: CachedFile
-    rows: int  # all before this one are decided
+class _Job(NamedTuple):
+    """The rows of one file that are still to be decided."""
+
+    table: Table
     bits: Bits
+    earlier: View | None = None  # the result from before the file grew,
+    decided: int = 0  # which holds before this row,
+    first: int = 0  # which is at this place of the table
 
 
 class _Fields(dict[str, Array]):
@@ -84,7 +88,7 @@ class Where:
 
     test: Test | None
     columns: tuple[str, ...] | None = None
-    known: Mapping[Hashable, _Verdicts] = dataclasses.field(default_factory=dict)
+    known: Known = dataclasses.field(default_factory=dict)
 
     def apply(self, selection: Selection) -> tuple[Table, Step]:
         table = shown = selection.table
@@ -100,30 +104,43 @@ class Where:
             )
             if not shown.fields:
                 return table, self
-        known: dict[Hashable, _Verdicts] = {}
-        views = []
-        for view in table.views:
-            key = (view.place, view.snapshot.path, view.stride)
-            if key not in known:
-                known[key] = self._decide(shown.over([view]), view, self.known.get(key))
-            views.append(view.within(known[key].bits))
-        return table.over(views), dataclasses.replace(self, known=known)
+        # A file that is named twice is decided once.
+        views = {view.key: view for view in table.views}
+        plan = functools.partial(self._job, shown)
+        jobs = dict(zip(views, overlapped(plan, views.values(), compute=False)))
+        blocks = (
+            (job, *block)
+            for job in jobs.values()
+            if job.table.rows
+            for block in job.table.blocks(first=job.first)
+        )
+        reads = overlapped(_read, blocks, item_bytes=2 * shown.block_bytes, compute=False)
+        with contextlib.closing(reads):
+            for job, rows, batch in reads:  # the user's function stays in the user's thread
+                job.bits.set(rows[(self.test or all_finite)(batch)])
+                del rows, batch
 
-    def _decide(self, table: Table, view: View, before: _Verdicts | None) -> _Verdicts:
-        bits, first = Bits.none(view.snapshot.rows), 0
-        if before is not None and _still_there(before):
-            bits.packed[: len(before.bits.packed)] = before.bits.packed
-            first = view.count_before(before.rows)
-        for start, stop in table.blocks(first=first):
-            rows, batch = table.read_with_rows(start, stop)
-            bits.set(rows[(self.test or all_finite)(batch)])
+        def keep(view: View, _: View | None) -> View:
+            job = jobs[view.key]
+            return view.within(job.bits, job.earlier, job.decided)
+
+        kept, known = remake(table, self.known, keep)
+        return table.over(kept), dataclasses.replace(self, known=known)
+
+    def _job(self, shown: Table, view: View) -> _Job:
+        earlier = self.known.get(view.key)
+        if earlier and earlier.file is view.file:
+            return _Job(shown.over([]), Bits.none(0))
+        table, bits = shown.over([view]), Bits.none(view.snapshot.rows)
+        if not (earlier and earlier.file.is_current()):
+            return _Job(table, bits)
         # A window is decided only once all its steps are there.
         reach = (table.window.length - 1) * view.stride if table.window else 0
-        return _Verdicts(view.file, max(0, view.snapshot.rows - reach), bits)
+        decided = max(0, earlier.snapshot.rows - reach)
+        bits.take_over(earlier.filters, earlier.snapshot.rows)
+        return _Job(table, bits, earlier, decided, view.count_before(decided))
 
 
-def _still_there(verdicts: _Verdicts) -> bool:
-    with tolerating(StaleError), RawFile(verdicts.file.snapshot.path) as raw:
-        verdicts.file.verify(raw)
-        return True
-    return False
+def _read(block: tuple[_Job, int, int]) -> tuple[_Job, Array, Batch]:
+    job, start, stop = block
+    return job, *job.table.read_with_rows(start, stop)

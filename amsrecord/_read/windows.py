@@ -7,6 +7,7 @@ follow at a fixed stride. A view of windows is a view of those first rows.
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,37 +16,63 @@ from amsrecord._format import names
 from amsrecord._format.steps import START, STEP, STOP
 from amsrecord._read.filters import Bits, Filter
 from amsrecord._read.reader import FileReader, visit
-from amsrecord._read.table import Table, Window
+from amsrecord._read.table import Window
 from amsrecord._read.view import View
-from amsrecord.errors import ArgumentError, DataError
+from amsrecord.errors import DataError, tolerating
 
 _BLOCK_ROWS = 2**18
 
 
-def windows(table: Table, length: int, spacing: int) -> Table:
-    if table.window:
-        raise ArgumentError("these are windows already: take longer ones from the plain Dataset")
-    window, views = Window(length, spacing), []
-    for view in table.views:
-        path = view.snapshot.path
-        if names.WEIGHTS in view.snapshot.arrays:
-            raise DataError(
-                f"{path} was sampled, so its rows do not follow each other from step to step, "
-                "and make no windows: record it without sample="
-            )
-        if view.snapshot.schema.thinned:
-            raise DataError(
-                f"{path} was converted from some of each step's rows, so they do not follow each "
-                "other from step to step: take windows of that selection of the original files"
-            )
-        kept = view.bits()
-        size, dead_ends = visit(view.file, functools.partial(_survey_steps, kept))
-        linked = Bits(kept.packed.copy())
-        for start in dead_ends:
-            linked.clear(start, start + size)
-        firsts = _throughout(linked, kept, size, window)
-        views.append(dataclasses.replace(view, stride=size * spacing).within(firsts))
-    return Table(views, table.fields, window)
+class _Steps(NamedTuple):
+    size: int
+    gap: int  # between their numbers; 0 if no two follow each other
+    dead_ends: list[int]  # first rows of those from which a stride would skip a few left-out rows
+
+
+def windows(window: Window, view: View, earlier: View | None) -> View:
+    """`earlier` is the result from before the file grew."""
+    path = view.snapshot.path
+    if names.WEIGHTS in view.snapshot.arrays:
+        raise DataError(
+            f"{path} was sampled, so its rows do not follow each other from step to step, "
+            "and make no windows: record it without sample="
+        )
+    if view.snapshot.schema.thinned:
+        raise DataError(
+            f"{path} was converted from some of each step's rows, so they do not follow each "
+            "other from step to step: take windows of that selection of the original files"
+        )
+    if earlier and (start := _undecided(earlier, window)):
+        kept, known = view.bits(start), _Steps(earlier.stride // window.spacing, earlier.gap, [])
+        with tolerating(DataError):  # a look at the whole file then names the steps
+            found = visit(view.file, functools.partial(_survey_steps, kept, start, known))
+            return _of_steps(view, window, kept, found, earlier)
+    kept = view.bits()
+    found = visit(view.file, functools.partial(_survey_steps, kept, 0, None))
+    return _of_steps(view, window, kept, found, None)
+
+
+def _of_steps(view: View, window: Window, kept: Bits, steps: _Steps, earlier: View | None) -> View:
+    linked, start = Bits(kept.packed.copy()), _undecided(earlier, window) if earlier else 0
+    for first in steps.dead_ends:
+        linked.clear(first, first + steps.size)
+    firsts = _throughout(linked, kept, steps.size, window, start)
+    view = dataclasses.replace(view, stride=steps.size * window.spacing, gap=steps.gap)
+    return _after(earlier, start, view, firsts)
+
+
+def _undecided(earlier: View, window: Window) -> int:
+    """A multiple of 8 before which no window can gain a step, or find one of its own changed."""
+    if earlier.before is None and not earlier.count:
+        return 0
+    return max(0, earlier.snapshot.rows - (window.length + 2) * earlier.stride) // 8 * 8
+
+
+def _after(earlier: View | None, start: int, view: View, firsts: Bits) -> View:
+    """With the windows of `earlier` before a row, and those of `firsts` from there on."""
+    if earlier and start:
+        firsts.take_over(earlier.filters, start)
+    return view.within(firsts, earlier, start)
 
 
 def has_partial_steps(view: View) -> bool:
@@ -55,30 +82,35 @@ def has_partial_steps(view: View) -> bool:
     kept = view.bits()
 
     def look(reader: FileReader) -> bool:
-        blocks = _kept_steps(kept, reader, strict=False)
+        blocks = _kept_steps(kept, reader, 0, strict=False)
         return any((counts < steps[:, STOP] - steps[:, START]).any() for steps, counts in blocks)
 
     return view.snapshot.schema.thinned or visit(view.file, look)
 
 
-def narrow_windows(view: View, window: Window, tests: Sequence[Filter]) -> View:
+def narrow_windows(
+    view: View, window: Window, tests: Sequence[Filter], earlier: View | None
+) -> View:
     """The windows in which every step passes the tests."""
-    passing = View(view.file, view.snapshot.rows).narrowed(tests)
-    if passing.count in (0, view.snapshot.rows):
-        return view if passing.count else passing
-    kept = passing.bits()
-    bits = _throughout(kept, kept, view.stride // window.spacing, window)
-    return view.within(Bits(bits.packed & view.bits().packed))
+    verdicts = [test.keeps_file(view.file) for test in tests]
+    if False in verdicts or None not in verdicts:
+        return View(view.file, 0) if False in verdicts else view
+    start = _undecided(earlier, window) if earlier else 0
+    by_row = tuple(test for test, verdict in zip(tests, verdicts) if verdict is None)
+    kept = View(view.file, 0, by_row).bits(start)
+    bits = _throughout(kept, kept, view.stride // window.spacing, window, start)
+    bits.packed[start // 8 :] &= view.bits(start).packed[start // 8 :]
+    return _after(earlier, start, view, bits)
 
 
-def _throughout(linked: Bits, kept: Bits, size: int, window: Window) -> Bits:
+def _throughout(linked: Bits, kept: Bits, size: int, window: Window, first: int) -> Bits:
     """The rows whose fellows are kept in all the steps that a window spans, skipped ones too.
 
     `linked` are the kept rows from which a window may go on.
     """
     span, rows = (window.length - 1) * window.spacing, 8 * len(kept.packed)
     result = Bits.none(rows)
-    for start in range(0, rows - span * size, _BLOCK_ROWS):
+    for start in range(first, rows - span * size, _BLOCK_ROWS):
         count = min(_BLOCK_ROWS, rows - span * size - start)
         mask = kept.get(start + span * size, start + span * size + count)
         for step in range(span):
@@ -88,17 +120,14 @@ def _throughout(linked: Bits, kept: Bits, size: int, window: Window) -> Bits:
     return result
 
 
-def _survey_steps(kept: Bits, reader: FileReader) -> tuple[int, list[int]]:
-    """Raise unless the steps with kept rows are even, in their rows and in their numbers.
-
-    Returns the rows in a step; and the first row of each step from which a stride would jump over
-    the few rows that are left out after it.
-    """
+def _survey_steps(kept: Bits, first: int, known: _Steps | None, reader: FileReader) -> _Steps:
+    """Raise unless the steps with kept rows are even, in their rows and in their numbers."""
     path, dead_ends = reader.snapshot.path, []
-    sizes: dict[int, int] = {}  # each with a step that has it
-    gaps: dict[int, int] = {}
+    sizes = {known.size: 0} if known else {}  # each with a step that has it
+    gaps = {known.gap: 0} if known and known.gap else {}
     steps = np.empty((0, 3), np.int64)
-    for block, _ in _kept_steps(kept, reader, strict=True):
+    # It starts a step early, so that only one without kept rows is cut.
+    for block, _ in _kept_steps(kept, reader, max(0, first - max(sizes, default=0)), strict=True):
         steps = np.concatenate([steps[-1:], block])
         counts, between = steps[:, STOP] - steps[:, START], steps[1:, START] - steps[:-1, STOP]
         _note(sizes, counts, steps[:, STEP])
@@ -118,14 +147,16 @@ def _survey_steps(kept: Bits, reader: FileReader) -> tuple[int, list[int]]:
             f"step {step} follows {step - gap}" for gap, step in [*gaps.items()][:2]
         )
         raise DataError(f"{path} has uneven steps, so its windows would differ: {found}. {advice}")
-    return next(iter(sizes)), dead_ends
+    return _Steps(next(iter(sizes)), next(iter(gaps), 0), dead_ends)
 
 
-def _kept_steps(kept: Bits, reader: FileReader, *, strict: bool) -> Iterator[tuple[Array, Array]]:
+def _kept_steps(
+    kept: Bits, reader: FileReader, first: int, *, strict: bool
+) -> Iterator[tuple[Array, Array]]:
     """Blocks of the steps that have kept rows, each step as one entry; and how many each has."""
     rows = reader.snapshot.rows
     steps, counts = np.empty((0, 3), np.int64), np.empty(0, np.int64)
-    for start in range(0, rows, _BLOCK_ROWS):
+    for start in range(first, rows, _BLOCK_ROWS):
         stop = min(start + _BLOCK_ROWS, rows)
         entries, before = reader.entries(start, stop), np.append(0, kept.get(start, stop).cumsum())
         own = before[entries[:, STOP] - start] - before[entries[:, START] - start]

@@ -18,6 +18,7 @@ from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.editor import edit_once
+from amsrecord._hdf5.root import Root
 from amsrecord._hdf5.shield import shielded
 from amsrecord._hdf5.structures import Damaged, Unsupported
 from amsrecord._io.claim import Claim
@@ -98,7 +99,7 @@ class RankFile:
     def _look(self, action: Callable[[Survey], Any]) -> Any:
         def look() -> Any:
             with access.reading(self.raw) as file:
-                return action(Survey(self.raw, file))
+                return action(Survey(Root(self.raw, file)))
 
         return shielded(look) if self._claim.file and self.raw.size() else None
 

@@ -19,6 +19,7 @@ from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access, chunktree
 from amsrecord._hdf5.overlay import Overlay
 from amsrecord._hdf5.readable import require_filters
+from amsrecord._hdf5.root import Root
 from amsrecord._hdf5.structures import UNDEFINED
 from amsrecord._io.rawfile import PAGE, RawFile
 from amsrecord._store.direct.tree import Plan, Tree
@@ -38,7 +39,7 @@ def salvaging(raw: RawFile) -> Iterator[tuple[Survey, dict[str, Ranges]]]:
             views.append(Overlay(raw, raw.size(), padding))
             views[-1].truncate(2**62)
             files.append(handles.enter_context(h5py.File(views[-1], "r", rdcc_nbytes=0)))
-        survey = Survey(raw, files[0], source=views[0] if views else None)
+        survey = Survey(Root(raw, files[0], views[0] if views else None))
         arrays = survey.snapshot.arrays
         if views:
             with access.passing_over_damage(raw.path):

@@ -17,7 +17,6 @@ class ReadAhead(Generic[K, T]):
     """Holds one piece, while a thread may load the next. A piece serves `uses` calls of `get`."""
 
     def __init__(self, uses: int):
-        self.stopping = False  # the piece that is being loaded is no longer wanted
         self._uses = uses
         self._held: tuple[K, T] | None = None
         self._coming: tuple[K, Future[T]] | None = None
@@ -63,8 +62,7 @@ class ReadAhead(Generic[K, T]):
         """End the thread, if there is one."""
         self._forget_if_forked()
         if self._pool is not None:
-            self.stopping = True
             # The garbage collector can run this in that very thread, which cannot wait for itself.
             with tolerating(RuntimeError):
                 self._pool.shutdown()
-            self._pool, self._coming, self.stopping = None, None, False
+            self._pool = self._coming = None

@@ -11,10 +11,13 @@ rounds, and a stream's rows for one round, its window, are permuted.
 
 import bisect
 import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from amsrecord._checks import Array
+from amsrecord._read.runs import expand, split_at
 
 _STREAMS = 64
 _STRATA = (0, 7, 3, 4, 1, 6, 2, 5)  # eighths of the data, in an order whose pairs balance
@@ -48,6 +51,16 @@ class Geometry:
         return -(-self.rows // (self.batch * self.round_batches))
 
 
+class Windows(NamedTuple):
+    rounds: Array
+    streams: Array
+    sizes: Array
+    targets: Array  # where each starts among its round's rows, which lie window after window
+    # The runs of rows that make them up, one window's after the other's.
+    starts: Array
+    counts: Array
+
+
 class EpochOrder:
     def __init__(self, geometry: Geometry, seed: int, epoch: int):
         self._geometry = geometry
@@ -67,28 +80,50 @@ class EpochOrder:
         # The rows that fill no block lie between two random blocks, and end the tape.
         self._taped = each * strata * geometry.block
         self._gap = int(random.randint(0, each * strata + 1, dtype=np.int64))
-        # For `rows_at`: each stream's latest round with its rows, and the latest permutation.
-        self._windows: dict[int, tuple[int, Array]] = {}
-        self._drawn: tuple[tuple[int, int], Array] = (-1, 0), np.empty(0)
+        self._round = -1, np.empty(0, np.int64)  # the latest of `rows_at`, with its rows
 
-    def permutation(self, round_: int, size: int) -> Array:
-        """Drawing is slow, so the streams of a round share one, each `turned` its own way."""
-        return np.random.RandomState([*self._key, 1, round_]).permutation(size)
+    def turns(self, round_: int, size: int) -> Callable[[Any], Array]:
+        """For a stream or an array of them, the order of the rows in a window of this size.
 
-    @staticmethod
-    def turned(permutation: Array, stream: int) -> Array:
-        cut = len(permutation) - stream * len(permutation) // _STREAMS
-        return np.concatenate([permutation[cut:], permutation[:cut]])
+        Drawing is slow, so the streams of a round share one permutation, each turned its own way.
+        """
+        drawn = np.random.RandomState([*self._key, 1, round_]).permutation(size)
+        turned = np.lib.stride_tricks.sliding_window_view(np.concatenate([drawn, drawn]), size)
+        return lambda streams: turned[size - streams * size // _STREAMS]
 
-    def window(self, round_: int, stream: int) -> list[tuple[int, int]]:
-        """Ranges of rows."""
+    def windows(self, rounds: range, streams: Sequence[int]) -> Windows:
+        """Those that have rows, round after round."""
         geometry = self._geometry
         full, rest = divmod(geometry.rows, geometry.batch)
-        low, high = geometry.edges[stream : stream + 2]
-        size = geometry.round_batches * (high - low)
-        start = low * full + min(rest, low) + round_ * size
-        stop = max(start, min(start + size, high * full + min(rest, high)))
-        return self._ranges(start, stop)
+        edges, own = np.array(geometry.edges), np.array(streams)
+        widths, limits = np.diff(edges)[own], edges * full + np.minimum(rest, edges)
+        most = geometry.round_batches * widths
+        starts = limits[own] + np.array(rounds)[:, None] * most
+        sizes = np.minimum(most, limits[own + 1] - starts)
+        round_, index = np.nonzero(sizes > 0)
+        starts, sizes = starts[round_, index], sizes[round_, index]
+        places, offsets, counts = split_at(starts, sizes, geometry.block)
+        taped = self._blocks.size
+        numbers = (
+            self._blocks.ravel()[np.minimum(places, taped - 1)].astype(np.int64)
+            if taped
+            else places
+        )
+        firsts = numbers * geometry.block + (numbers >= self._gap) * (geometry.rows - self._taped)
+        firsts = np.where(places < taped, firsts, (self._gap + places - taped) * geometry.block)
+        targets = (most.cumsum() - most)[index]
+        return Windows(round_ + rounds.start, own[index], sizes, targets, firsts + offsets, counts)
+
+    def shuffle(self, windows: Windows, values: Array, out: Array) -> None:
+        """Put a value for each row of the windows where it belongs in `out`, (rounds, rows)."""
+        firsts = windows.sizes.cumsum() - windows.sizes
+        kinds = windows.rounds * (int(windows.sizes.max()) + 1) + windows.sizes
+        for kind in np.unique(kinds):
+            own = np.flatnonzero(kinds == kind)
+            round_, size = windows.rounds.item(own[0]), windows.sizes.item(own[0])
+            places = self.turns(round_, size)(windows.streams[own]) + firsts[own, None]
+            targets = windows.targets[own, None] + np.arange(size)
+            out[round_ - windows.rounds[0]][targets] = values[places]
 
     def rows_at(self, start: int, stop: int) -> Array:
         """The rows at some positions of the epoch, one by one."""
@@ -96,30 +131,14 @@ class EpochOrder:
         for position in range(start, stop):
             batch, lane = divmod(position, geometry.batch)
             round_, index = divmod(batch, geometry.round_batches)
+            if self._round[0] != round_:
+                windows = self.windows(range(round_, round_ + 1), range(len(geometry.edges) - 1))
+                out = np.empty((1, geometry.round_batches * geometry.batch), np.int64)
+                self.shuffle(windows, expand(windows.starts, windows.counts), out)
+                self._round = round_, out[0]
             stream = bisect.bisect_right(geometry.edges, lane) - 1
-            if self._windows.get(stream, (None,))[0] != round_:
-                window = [row for pair in self.window(round_, stream) for row in range(*pair)]
-                if self._drawn[0] != (round_, len(window)):
-                    self._drawn = (round_, len(window)), self.permutation(round_, len(window))
-                self._windows[stream] = (
-                    round_,
-                    np.array(window)[self.turned(self._drawn[1], stream)],
-                )
             low, high = geometry.edges[stream : stream + 2]
-            rows.append(self._windows[stream][1][index * (high - low) + lane - low])
+            rows.append(
+                self._round[1][low * geometry.round_batches + index * (high - low) + lane - low]
+            )
         return np.array(rows, np.int64)
-
-    def _ranges(self, start: int, stop: int) -> list[tuple[int, int]]:
-        block, ranges = self._geometry.block, []
-        while start < min(stop, self._taped):
-            index, offset = divmod(start, block)
-            count = min(block - offset, stop - start)
-            number = int(self._blocks.item(index))
-            skipped = self._geometry.rows - self._taped if number >= self._gap else 0
-            first = number * block + skipped + offset
-            ranges.append((first, first + count))
-            start += count
-        if start < stop:
-            first = self._gap * block + start - self._taped
-            ranges.append((first, first + stop - start))
-        return ranges

@@ -1,3 +1,4 @@
+import mmap
 import os
 import pickle
 import shutil
@@ -144,7 +145,7 @@ def test_round_trip(counts, per_step, options, mapped, drawn):
         patch.setattr(view, "_BLOCK", 16)
         patch.setattr(reader, "_FEW_ENTRIES", 4)
         patch.setattr(catalog, "_CHUNK_MAP_BYTES", 2**25 * mapped)
-        patch.setattr("amsrecord._read.stored._WORTH_A_CALL", 64)
+        patch.setattr("amsrecord._read.stored._WORTH_A_PIECE", 64)
         for rank, count in enumerate(counts):
             start = sum(counts[:rank])
             record(
@@ -264,7 +265,7 @@ def test_scattered_rows_even_if_the_file_is_cut_while_it_is_mapped(tmp_path, mon
     data = amsrecord.open(path := record(tmp_path, 400_000, chunk_rows=1000))
     indices = np.random.default_rng(0).integers(0, 400_000, 300)
     np.testing.assert_array_equal(data[indices]["inputs"], rows(0, 400_000)[0][indices])
-    pipe = os.pipe2
-    monkeypatch.setattr(os, "pipe2", lambda flags: os.truncate(path, 8192) or pipe(flags))
+    real = mmap.mmap
+    monkeypatch.setattr(mmap, "mmap", lambda *a, **k: (real(*a, **k), os.truncate(path, 8192))[0])
     with pytest.raises(amsrecord.FileError, match="gas_0.h5"):
         data[indices]

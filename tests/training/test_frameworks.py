@@ -129,21 +129,21 @@ def test_a_forked_child_goes_on_while_its_parent_reads_ahead(tmp_path):
         ids = lambda batches: [batch["inputs"][:, 0].tolist() for batch in batches]
         expected = ids(amsrecord.Loader(data, 64, shuffle=True, buffer_bytes=2**14))
         batches, done = iter(amsrecord.Loader(data, 64, shuffle=True, buffer_bytes=2**14)), 0
-        take, forked = Table.take, threading.Event()
+        take, forked = Table.read_sorted, threading.Event()
         def stalled(*arguments):
             if threading.current_thread() is not threading.main_thread():
                 forked.wait()
             return take(*arguments)
-        Table.take = stalled
+        Table.read_sorted = stalled
         while threading.active_count() == 1:
             done += bool(next(batches))
-            time.sleep(0.3)
+            time.sleep(0.1)
         child = os.fork()
         forked.set(), signal.alarm(30)
         assert ids(batches) == expected[done:]
         assert not child or os.waitpid(child, 0)[1] == 0
     """
-    run(python(source, record(tmp_path, 3000)))
+    run(python(source, record(tmp_path, 90_000)))
 
 
 @pytest.fixture

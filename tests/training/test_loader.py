@@ -14,6 +14,7 @@ from support import record
 
 import amsrecord
 from amsrecord import AmsrecordWarning, Error, Loader
+from amsrecord._io import gather
 from amsrecord._train.loader import cursor_of
 
 
@@ -173,8 +174,10 @@ def test_shuffle_quality(long_run):
 @pytest.mark.parametrize("buffer_bytes", [2**20, 2**26])
 @pytest.mark.parametrize("size", [2, 6, 64])
 def test_ranks_together_read_the_data_about_once(long_run, monkeypatch, size, buffer_bytes):
-    sizes, read = [], os.pread
+    sizes, read, readv = [], os.pread, os.preadv
     monkeypatch.setattr(os, "pread", lambda fd, n, at: sizes.append(n) or read(fd, n, at))
+    monkeypatch.setattr(os, "preadv", lambda *given: sizes.append(n := readv(*given)) or n)
+    monkeypatch.setattr(gather, "_gathered_copy", lambda: None)  # so that each byte is counted
     for rank in range(size):
         list(
             Loader(

@@ -15,7 +15,7 @@ from amsrecord._format.snapshot import Snapshot
 from amsrecord._hdf5.chunktree import entry_type
 from amsrecord._hdf5.editor import open_overlay
 from amsrecord._hdf5.overlay import Overlay
-from amsrecord._hdf5.structures import U64, Header, Unsupported, read_header, read_superblock
+from amsrecord._hdf5.structures import U64, Header, Unsupported, read_headers, read_superblock
 from amsrecord._io.rawfile import PAGE, RawFile
 from amsrecord._store.direct import headers
 from amsrecord._store.direct.verify import CheckedArray, CheckedFile
@@ -95,14 +95,11 @@ def lay_out(
 
 
 def _read_headers(image: Overlay, addresses: Mapping[str, int]) -> dict[str, Header]:
-    """Most are alike to the byte, and are parsed once."""
-    made: dict[str, Header] = {}
-    model, content = None, b""
-    for name, address in addresses.items():
-        if model is None or image.read(address, len(content)) != content:
-            model = read_header(image, address)
-            content = image.read(address, model.end - address)
-        made[name] = model.moved_by(address - model.address)
+    made = {}
+    for name, header in zip(addresses, read_headers(image, list(addresses.values()))):
+        if isinstance(header, Unsupported):
+            raise header
+        made[name] = header
     return made
 
 

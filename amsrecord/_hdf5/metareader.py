@@ -1,0 +1,38 @@
+"""A file's metadata in few reads."""
+
+import collections
+
+from amsrecord._io.rawfile import PAGE, RawFile
+
+BLOCK_BYTES = 2**16
+_MOST_BLOCKS = 32
+
+
+class MetaReader:
+    """With `cached`, it reads blocks and serves from them, which is right only for a quiet file."""
+
+    def __init__(self, raw: RawFile, *, cached: bool):
+        self._raw, self.cached = raw, cached
+        self._blocks: collections.deque[tuple[int, bytes]] = collections.deque(maxlen=_MOST_BLOCKS)
+
+    def read(self, address: int, size: int) -> bytes:
+        if not self.cached:
+            return self._raw.read(address, size)
+        end = min(address + size, self._raw.status.st_size)
+        for start, data in self._blocks:
+            if start <= address and end <= start + len(data):
+                return data[address - start : end - start]
+        if end <= address:
+            return b""
+        start = address // PAGE * PAGE
+        data = self._raw.read(start, max(end - start, BLOCK_BYTES))
+        if len(data) <= 32 * BLOCK_BYTES:
+            self._blocks.appendleft((start, data))
+        return data[address - start : end - start]
+
+    def find(self, wanted: bytes, *starts: int) -> int | None:
+        """The address of these bytes, if they lie in the block at one of these addresses."""
+        for start in starts:
+            if (place := self.read(start, BLOCK_BYTES).find(wanted)) >= 0:
+                return start + place
+        return None
