@@ -2,18 +2,25 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from unittest import mock
 
 import h5py
+import lance
 import numpy as np
+import pyarrow
+import tensorstore
 from harness import peak_mib, race, record_files, scratch, timed, verdict
 from read import FILES, ROWS, SIDES, h5py_rows
 
 import amsrecord
+from amsrecord._io import gather
 from amsrecord._train.ahead import ReadAhead
 
 BATCH = 4096
+BLOCK, BLOCKS = 32_000, 44  # rows that a peer reads at a time, and how many of those fill a buffer
 
 
 def epoch(folder, step=None, **options):
@@ -33,6 +40,59 @@ def permute_and_take(arrays, rng):
         [array.take(order[start : start + BATCH], 0) for array in arrays]
 
 
+def block_shuffle(read_blocks, rng):
+    """As our Loader: random blocks fill a buffer of 64 MiB, whose rows are then permuted."""
+    starts = rng.permutation(np.arange(0, FILES * ROWS, BLOCK)).tolist()
+    for at in range(0, len(starts), BLOCKS):
+        permute_and_take([read_blocks(sorted(starts[at : at + BLOCKS]))], rng)
+
+
+def peers(root, table, rng):
+    """Each holds the rows whole and uncompressed, in its own format, as is best for it."""
+    np.save(root / "rows.npy", table)
+    spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(root / "zarr")}}
+    layout = tensorstore.ChunkLayout(chunk_shape=(BLOCK, table.shape[1]))
+    stored = tensorstore.open(
+        spec, create=True, dtype=table.dtype, shape=table.shape, chunk_layout=layout
+    )
+    stored.result().write(table).result()
+    rows = pyarrow.FixedSizeListArray.from_arrays(table.reshape(-1), table.shape[1])
+    lance.write_dataset(pyarrow.table({"rows": rows}), root / "lance", max_rows_per_file=len(table))
+    os.sync()
+
+    def by_tensorstore():
+        store = tensorstore.open(spec).result()
+
+        def read(starts):
+            reads = [store[start : start + BLOCK].read() for start in starts]
+            return np.concatenate([future.result() for future in reads])
+
+        block_shuffle(read, rng)
+
+    def by_lance():
+        dataset = lance.dataset(root / "lance")
+
+        def block(start):
+            chunks = dataset.to_table(offset=start, limit=BLOCK)["rows"].chunks
+            return [chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in chunks]
+
+        with ThreadPoolExecutor(2) as pool:
+            block_shuffle(lambda s: np.concatenate([*chain(*pool.map(block, s))]), rng)
+
+    def by_map():
+        mapped = np.load(root / "rows.npy", mmap_mode="r")
+        block_shuffle(lambda s: np.concatenate([mapped[at : at + BLOCK] for at in s]), rng)
+
+    return {
+        "TensorStore": lambda: timed(by_tensorstore),
+        "Lance": lambda: timed(by_lance),
+        "a memory map, by blocks": lambda: timed(by_map),
+        "a memory map, by rows": lambda: timed(
+            lambda: permute_and_take([np.asarray(np.load(root / "rows.npy", mmap_mode="r"))], rng)
+        ),
+    }
+
+
 def speed(folder):
     paths, rng = sorted(folder.iterdir()), np.random.default_rng(0)
     in_ram = [np.concatenate(parts) for parts in zip(*map(load_file, paths))]
@@ -45,13 +105,15 @@ def speed(folder):
                 lambda: [permute_and_take(load_file(p), rng) for p in paths]
             ),
             "all in RAM": lambda: timed(permute_and_take, in_ram, rng),
+            **peers(folder.parent, np.hstack(in_ram), rng),
         }
     )
     print(
         "Million rows/s: "
         + ", ".join(f"{k} {FILES * ROWS / v / 1e6:.3f}" for k, v in seconds.items())
     )
-    for name, target in [("h5py row by row", 500), ("Caffe's way", 1.2), ("all in RAM", 1.2)]:
+    targets = {"h5py row by row": 500, "Caffe's way": 1.2, "all in RAM": 1.8, "TensorStore": 1.3}
+    for name, target in targets.items():
         verdict(f"over {name}", seconds[name] / seconds["amsrecord"], target)
 
 
@@ -85,6 +147,7 @@ def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1])
 
 
+@mock.patch.object(gather, "_gathered_copy", lambda: None)  # the kernel counts no mapped bytes
 def sharded_reads(folder):
     data = amsrecord.open(folder)
     for size in (2, 6, 64):

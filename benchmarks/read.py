@@ -1,7 +1,5 @@
 """Reading, beside plain h5py."""
 
-import shutil
-
 import h5py
 import numpy as np
 from harness import peak_mib, race, record_files, scratch, timed, verdict
@@ -65,17 +63,15 @@ def reading(folder, label):
 
 
 def opening(root):
-    first = next(record_files(root / "one", 1, 100, chunk_rows=128).iterdir())
     for count in (200, 2000):
         folder = root / f"many{count}"
-        folder.mkdir()
-        paths = [shutil.copyfile(first, folder / f"bench_{rank}.h5") for rank in range(count)]
+        paths = list(record_files(folder, count, 100, chunk_rows=128).iterdir())
         ratio = duel(
             f"Opening {count:,} files",
             lambda folder=folder: amsrecord.open(folder),
             lambda paths=paths: h5py_shapes(paths),
         )
-        verdict("time over h5py's", 1 / ratio, 1.5, at_most=True)
+        verdict("time over h5py's", 1 / ratio, 0.7, at_most=True)
 
 
 def main():

@@ -64,7 +64,8 @@ def wide_rows(size, rounds):
             for key in ("12", "wide") if size == BYTES else ():
                 ratio = seconds[f"{key} small"] / seconds[key]
                 verdict(f"{key}, a 1 MiB buffer against the default", ratio, 5, at_most=True)
-            verdict("memory", peak_mib(open_and_epoch, wide), 178, at_most=True, unit=" MiB")
+            memory = peak_mib(open_and_epoch, wide) - BATCH * columns * 4 / 2**20
+            verdict("memory beside the batch", memory, 178, at_most=True, unit=" MiB")
 
 
 def converting(root):
@@ -113,7 +114,9 @@ def slow_disk(root):
     print("At 2 ms a call")
     verdict("calls to open a file", opening, 10, at_most=True, unit="")
     verdict("calls to refresh an unchanged one", refreshing, 2, at_most=True, unit="")
-    verdict("opening 1,000 files", on_slow_disk(root, open_only, folder), 5, at_most=True, unit=" s")
+    verdict(
+        "opening 1,000 files", on_slow_disk(root, open_only, folder), 5, at_most=True, unit=" s"
+    )
     folder = record_files(root / "epoch", FILES, 500_000, "float32")
     verdict("an epoch of 192 MB", on_slow_disk(root, one_epoch, folder), 5, at_most=True, unit=" s")
 

@@ -1,5 +1,6 @@
 """Rows that a file declares but that nobody wrote. HDF5 reads them as zeros."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from amsrecord._format import names
 from amsrecord._format.ranges import Ranges, merge, without
 from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import chunktree
+from amsrecord._hdf5.structures import Unsupported
 from amsrecord._io.rawfile import PAGE
 
 _BLOCK_ROWS = 2**18
@@ -23,10 +25,10 @@ def find(survey: Survey, *, thorough: bool) -> tuple[dict[str, Ranges], dict[str
     for name in survey.snapshot.lengths if rows else ():
         header = survey.headers.get(name)
         in_doubt = thorough or not (header and chunktree.looks_whole(source, header, fanout, rows))
-        if in_doubt and (ranges := _without_chunks(survey.file[name], rows)):
+        if in_doubt and (ranges := _holes(survey, name, rows)):
             found[name] = ranges
     for name in filter(names.is_companion, survey.snapshot.arrays if thorough else ()):
-        _without_chunks(survey.file[name], 0)  # which raises if its tree is damaged
+        _holes(survey, name, 0)  # which raises if its tree is damaged
     certain, doubtful = late_columns(survey)
     for name, count in certain.items():
         found[name] = merge([(0, min(count, rows)), *found.get(name, ())])
@@ -45,6 +47,19 @@ def describe(unwritten: Mapping[str, Ranges]) -> str:
     ]
     more = f" and {len(parts) - 3} more datasets" if len(parts) > 3 else ""
     return f"{', '.join(parts[:3])}{more} were never written, and read as zeros or fill values"
+
+
+def _holes(survey: Survey, name: str, rows: int) -> Ranges:
+    """HDF5 is asked only about a tree that is not plainly whole."""
+    header = survey.headers.get(name)
+    if header and header.chunk_rows:
+        with contextlib.suppress(Unsupported):
+            leaves, *_ = chunktree.read_levels(survey.source, header, survey.fanout) or [[]]
+            starts = [row for leaf in leaves for row in leaf.entries["row"].tolist()]
+            wanted = range(0, len(starts) * header.chunk_rows, header.chunk_rows)
+            if wanted.stop >= rows and starts == list(wanted):
+                return []
+    return _without_chunks(survey.file[name], rows)
 
 
 def _without_chunks(dataset: h5py.Dataset, rows: int) -> Ranges:

@@ -85,13 +85,19 @@ def convert(
     schema = dataclasses.replace(about.schema, fields=fields, thinned=thinned, keep_bits=fewest)
     about = about._replace(schema=schema)
     nothing = DataError(f"there are no rows to write to {target}: select more")
-    rows = 0
+    # Each column of a block costs some calls, so wide rows need larger blocks. But a sample's
+    # draws depend on the blocks.
+    by_column = bool(chosen and chosen.by_column and not sampling)
+    rows, scale = 0, min(8, 1 + source.row_bytes // 1024) if by_column else 1
 
     def blocks() -> Blocks:
         nonlocal rows
-        for start, stop in source.blocks(progress):
+        for start, stop in source.blocks(progress, scale):
             view, places, steps = source.origins(start, stop)
-            batch = source.read(start, stop)
+            batch = source.empty(stop - start)
+            for name in source.stored_by_column if by_column else ():
+                batch[name] = batch[name].reshape(batch[name].shape[::-1]).T
+            source.read_into([(start, stop, batch, 0)])
             if sampling:
                 kept, batch = _sampled(batch, sampling, gridded=bool(about.schema.grid))
                 places, steps = places[kept], steps[kept]

@@ -152,9 +152,9 @@ class Table:
         self._run([functools.partial(self._fill, *own) for own in visits], total)
 
     def _task_rows(self, total: int) -> int:
-        """A slow disk gets enough tasks for many requests in flight."""
-        most = _TASK_BYTES // self.row_bytes
-        return max(1, min(most, max(total // 32, most // 64)) if pace.is_slow() else most)
+        """A slow disk gets many tasks, unless each would unpack the same chunks again."""
+        most, many = _TASK_BYTES // self.row_bytes, pace.is_slow() and self.is_plain
+        return max(1, min(most, max(total // 32, most // 64)) if many else most)
 
     def _run(self, tasks: Sequence[Callable[[], None]], rows: int) -> None:
         worth_a_core = rows * self.row_bytes > _WORTH_A_CORE * max(8, len(tasks))
