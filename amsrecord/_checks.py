@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from amsrecord.errors import ArgumentError, ArgumentTypeError, MissingExtraError
+from amsrecord.errors import ArgumentError, ArgumentTypeError, MissingExtraError, MissingFileError
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -56,7 +56,12 @@ def path(name: str, value: Any) -> Path:
     text = os.fsdecode(value)
     if not text or "\0" in text:
         raise ArgumentError(f"{name} must be a path, not {text!r}")
-    return Path(os.path.expanduser(text)).absolute()
+    try:
+        return Path(os.path.expanduser(text)).absolute()
+    except FileNotFoundError:
+        raise MissingFileError(
+            f"{text!r} is relative to a working directory that was deleted: give an absolute path"
+        ) from None
 
 
 def dtype(value: Any, *, floating: bool = False) -> DType:

@@ -69,6 +69,14 @@ class TooLargeError(DataError, MemoryError):
     pass
 
 
+class OtherDataError(DataError):
+    """A sound HDF5 file, which holds something other than rows as they were asked for."""
+
+
+class OtherFormatError(FileError, DataError):
+    """A file of a format that is known, and is not HDF5."""
+
+
 class MissingFileError(FileError, FileNotFoundError):
     pass
 
@@ -113,7 +121,7 @@ def for_terminal(error: Error) -> str:
 
 def is_damage(error: BaseException) -> bool:
     """Whether HDF5 refused a file's bytes. An error of the system may be gone tomorrow."""
-    return isinstance(error, FileError) and not error.errno
+    return isinstance(error, FileError) and not (error.errno or isinstance(error, OtherFormatError))
 
 
 def is_callers(error: BaseException) -> bool:

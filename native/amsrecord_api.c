@@ -41,7 +41,7 @@ int amsrecord_open(amsrecord **out, const char *directory, const char *domain_na
     amsrecord *rec = calloc(1, sizeof *rec);
     *out = NULL;
     if (!rec) return amsrecord_fail_memory();
-    rec->file = rec->placeholder = (File){.fd = -1, .lock_fd = -1};
+    rec->file = rec->lock_file = (File){.fd = -1, .lock_fd = -1};
     rec->rank = rank, rec->pid = getpid(), rec->unforked = amsrecord_io_fork_flag();
     rec->has_steps = -1, rec->step = rec->stored_step = AMSRECORD_NO_STEP;
     int code = amsrecord_options_take(rec, directory, domain_name, options);
@@ -63,19 +63,29 @@ static int check_handle(const amsrecord *rec) {
     return 0;
 }
 
-static int check_step(const amsrecord *rec, int64_t step) {
+static int check_step(amsrecord *rec, int64_t step) {
     int64_t last = amsrecord_last_step(rec);
     if (step < AMSRECORD_NO_STEP || step >= (int64_t)MOST_BYTES)
         return BAD("the step must be from 0 to 2^62, or -1 for none, not %" PRId64, step);
     if (rec->has_steps == (step < 0))
         return BAD("earlier appends had %s step: give one in every append of a run, or in none",
                    rec->has_steps ? "a" : "no");
-    if (step >= 0 && (step < last || (step == last && rec->step < 0)))
-        return BAD("step %" PRId64 " does not come after step %" PRId64 ", the last one given for "
-                   "%s. To restart from a checkpoint, open it with restart_step = %" PRId64
-                   ", which drops the rows from that step on",
-                   step, last, rec->path, step);
-    return 0;
+    if (step < 0 || step > last || (step == last && rec->step >= 0)) return 0;
+    uint64_t dropped = 0;
+    char restart[200] = "";
+    if (rec->step < 0) TRY(amsrecord_store_rows_from(rec, step, &dropped));
+    if (dropped)
+        snprintf(
+            restart, sizeof restart,
+            ". Only to restart this run from a checkpoint, open it with restart_step = %" PRId64
+            ", which drops its %" PRIu64 " rows from that step on",
+            step, dropped);
+    return BAD("step %" PRId64 " does not come after step %" PRId64
+               ", the last one given for %s. %s%s",
+               step, last, rec->path,
+               rec->step < 0 ? "If this is another job, as of a sweep, give it a run of its own"
+                             : "Steps must not decrease",
+               restart);
 }
 
 /* Makes the file and the buffers fit for the first rows of this run. */

@@ -80,6 +80,12 @@ typedef struct {
     int failed;
 } Bytes;
 
+typedef enum {
+    ALONE,    /* its own lock excludes other writers */
+    SHARED,   /* a lock file does that, so this one lets in every reader */
+    LOCK_FILE /* it is that lock file */
+} Hold;
+
 typedef struct {
     int fd;      /* -1 if there is no file */
     int lock_fd; /* holds the locks, unless `anchor` does */
@@ -142,7 +148,8 @@ struct amsrecord {
 
     /* The file. */
     State state;
-    File file, placeholder;
+    File file, lock_file;
+    uint64_t inode; /* of the file that it made, under its final name: on sshfs that differs */
     pid_t pid;
     uint8_t *unforked;  /* NULL, or a byte that is 0 in a forked child */
     Array *arrays;      /* the columns, the predicate, and then the steps and the rollback log, */
@@ -206,7 +213,7 @@ int amsrecord_bytes_check(Bytes *bytes);
 char *amsrecord_text(const char *format, ...) LIKE_PRINTF(1);
 uint8_t *amsrecord_io_fork_flag(void);
 void amsrecord_io_free_flag(uint8_t *flag);
-int amsrecord_io_lock(File *file, const char *name, int flags);
+int amsrecord_io_lock(File *file, const char *name, int flags, Hold hold);
 int amsrecord_io_close(File *file, int inherited);
 int amsrecord_io_read(const File *file, uint64_t address, void *data, size_t size);
 int amsrecord_io_write_rows(const File *file, uint64_t address, const void *data, size_t size);
@@ -237,6 +244,7 @@ int amsrecord_store_prepare(amsrecord *rec, int stepped);
 int amsrecord_store_recover(amsrecord *rec);
 int amsrecord_store_commit(amsrecord *rec, uint64_t rows, const Batch *batch);
 int amsrecord_store_finish(amsrecord *rec);
+int amsrecord_store_rows_from(amsrecord *rec, int64_t step, uint64_t *rows);
 void amsrecord_store_release(amsrecord *rec);
 
 /* amsrecord_commit.c */

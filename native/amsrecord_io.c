@@ -101,23 +101,52 @@ void amsrecord_io_free_flag(uint8_t *flag) {
     if (flag) munmap(flag, 1);
 }
 
-/* The same locks as Python's: docs/format.md lists them. */
-static int take_locks(File *file) {
 #if defined(__linux__) && defined(F_OFD_SETLK)
-    struct flock writer = {
-        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = (off_t)MOST_BYTES, .l_len = 1};
-    int refused = flock(file->lock_fd, LOCK_SH | LOCK_NB) && (errno == EAGAIN || errno == EACCES);
-    file->locked = !refused && !fcntl(file->lock_fd, F_OFD_SETLK, &writer);
+static int lock_bytes(const File *file, int command, struct flock *lock, int type, int offset,
+                      int length) {
+    *lock = (struct flock){.l_type = (short)type, .l_whence = SEEK_SET, .l_len = length};
+    lock->l_start = (off_t)MOST_BYTES + offset;
+    return fcntl(file->lock_fd, command, lock);
+}
+
+/* A lock that starts right at the writer's byte is one of ours, and so none may start before. */
+static int take_byte(const File *file, Hold hold) {
+    struct flock lock;
+    if (hold != SHARED) return lock_bytes(file, F_OFD_SETLK, &lock, F_WRLCK, 0, 1);
+    if (lock_bytes(file, F_OFD_SETLK, &lock, F_RDLCK, 0, 1) ||
+        lock_bytes(file, F_OFD_SETLK, &lock, F_UNLCK, -1, 1) ||
+        lock_bytes(file, F_OFD_SETLK, &lock, F_UNLCK, 1, 0) ||
+        lock_bytes(file, F_OFD_GETLK, &lock, F_WRLCK, 0, 1))
+        return -1;
+    errno = EAGAIN; /* if it has a writer under another name, with another lock file */
+    return lock.l_type != F_UNLCK && lock.l_start == (off_t)MOST_BYTES;
+}
 #else
-    file->locked = !flock(file->lock_fd, LOCK_EX | LOCK_NB);
+static int take_byte(const File *file, Hold hold) {
+    (void)file, (void)hold;
+    errno = ENOSYS;
+    return -1;
+}
 #endif
-    if (file->locked || errno == ENOLCK || errno == ENOSYS || errno == EOPNOTSUPP || errno == 524)
-        return 0; /* 524 is the kernel's ENOTSUPP */
+
+static int has_no_locks(void) { /* 524 is the kernel's ENOTSUPP */
+    return errno == ENOLCK || errno == ENOSYS || errno == EOPNOTSUPP || errno == EINVAL ||
+           errno == 524;
+}
+
+/* The same locks as Python's: docs/format.md lists them. */
+static int take_locks(File *file, Hold hold) {
+    int failed = hold != LOCK_FILE && flock(file->lock_fd, LOCK_SH | LOCK_NB) && !has_no_locks();
+    if (!failed && (failed = take_byte(file, hold)) && has_no_locks())
+        failed = flock(file->lock_fd, (hold == SHARED ? LOCK_SH : LOCK_EX) | LOCK_NB);
+    file->locked = !failed;
+    if (!failed || has_no_locks()) return 0;
     if (errno != EAGAIN && errno != EACCES)
         return amsrecord_fail_system("lock the file", file->path);
     return amsrecord_fail(AMSRECORD_ERROR_LOCKED,
-                          "%s is being recorded or written by another writer: close that one "
-                          "first, or give each writer its own rank, prefix or directory",
+                          "%s is being recorded or written by another writer: give each job of a "
+                          "sweep its own run, and each process its own rank or prefix; or close "
+                          "that writer first",
                           file->path);
 }
 
@@ -137,7 +166,7 @@ static void hide_locks_from_children(File *file) {
 
 /* Opens and locks what `name` names, even if its last holder is just replacing it. A missing file
  * is no error: `fd` stays -1. */
-int amsrecord_io_lock(File *file, const char *name, int flags) {
+int amsrecord_io_lock(File *file, const char *name, int flags, Hold hold) {
     const int always = O_RDWR | O_CLOEXEC | O_NONBLOCK; /* a named pipe must not hang */
     for (;;) {
         struct stat first, second;
@@ -148,7 +177,7 @@ int amsrecord_io_lock(File *file, const char *name, int flags) {
             code = amsrecord_fail_system(flags ? "create the file" : "open the file", file->path);
         else if (!S_ISREG(first.st_mode))
             code = amsrecord_refuse(file, "it is not a regular file");
-        else if (!(code = take_locks(file))) {
+        else if (!(code = take_locks(file, hold))) {
             file->fd = open(name, always);
             if (file->fd < 0 ? errno != ENOENT : fstat(file->fd, &second) != 0)
                 code = amsrecord_fail_system("open the file", file->path);
@@ -236,8 +265,16 @@ int amsrecord_io_preallocate(const File *file, uint64_t address, uint64_t size) 
     return 0;
 }
 
+static int sync_fully(int fd) {
+#ifdef F_FULLFSYNC /* macOS, whose fsync leaves the data in the disk's cache */
+    if (!fcntl(fd, F_FULLFSYNC)) return 0;
+    if (errno != ENOTSUP && errno != EINVAL && errno != ENOTTY) return -1;
+#endif
+    return fsync(fd);
+}
+
 int amsrecord_io_barrier(File *file) {
-    if (file->durable && fsync(file->fd)) return amsrecord_fail_system("sync", file->path);
+    if (file->durable && sync_fully(file->fd)) return amsrecord_fail_system("sync", file->path);
     file->unsynced.size = 0;
     return 0;
 }
@@ -255,7 +292,7 @@ int amsrecord_io_redo(File *file) {
 
 int amsrecord_io_sync_folder(const char *folder) {
     int fd = open(folder, O_RDONLY | O_CLOEXEC), code = 0;
-    if (fd < 0 || (fsync(fd) && errno != EINVAL)) /* EINVAL: it does not sync directories */
+    if (fd < 0 || (sync_fully(fd) && errno != EINVAL)) /* EINVAL: it does not sync directories */
         code = amsrecord_fail_system("sync the directory", folder);
     if (fd >= 0) close(fd);
     return code;

@@ -22,26 +22,29 @@ static void hidden(const amsrecord *rec, const char *suffix, char *name, size_t 
 enum { LONGEST_PATH = 4096 + 300 };
 
 /* No committed row is ever under a hidden name alone, so at worst a stray name is left. */
-static void drop_placeholder(amsrecord *rec) {
+static void drop_lock_file(amsrecord *rec) {
     char name[LONGEST_PATH];
+    struct stat ours, there;
     int inherited = rec->pid != getpid();
-    if (rec->placeholder.fd < 0) return;
+    if (rec->lock_file.fd < 0) return;
     hidden(rec, "lock", name, sizeof name);
-    if (!inherited) unlink(name);
-    amsrecord_io_close(&rec->placeholder, inherited);
+    if (!inherited && !fstat(rec->lock_file.fd, &ours) && !stat(name, &there) &&
+        ours.st_ino == there.st_ino)
+        unlink(name);
+    amsrecord_io_close(&rec->lock_file, inherited);
 }
 
-/* Locks the file, or until there is one, a placeholder beside it. */
+static Hold hold_of(const amsrecord *rec) { return rec->lock_file.fd < 0 ? ALONE : SHARED; }
+
+/* Takes a hidden lock file beside the path, and the file itself if there is one. */
 static int claim(amsrecord *rec) {
     char name[LONGEST_PATH];
-    rec->file.path = rec->placeholder.path = rec->path;
-    TRY(amsrecord_io_lock(&rec->file, rec->path, 0));
-    if (rec->file.fd >= 0) return 0;
+    rec->file.path = rec->lock_file.path = rec->path;
     hidden(rec, "lock", name, sizeof name);
-    TRY(amsrecord_io_lock(&rec->placeholder, name, O_CREAT));
-    TRY(amsrecord_io_lock(&rec->file, rec->path, 0)); /* its writer may have just made it */
-    if (rec->file.fd >= 0) drop_placeholder(rec);
-    return 0;
+    int code = amsrecord_io_lock(&rec->lock_file, name, O_CREAT, LOCK_FILE);
+    /* A full quota must not stop a restart. The file's own lock then does the job. */
+    if (code == AMSRECORD_ERROR_LOCKED || (code && access(rec->path, F_OK))) return code;
+    return amsrecord_io_lock(&rec->file, rec->path, 0, hold_of(rec));
 }
 
 static void want_no_change(amsrecord *rec) {
@@ -97,6 +100,16 @@ static int roll_back(amsrecord *rec, const History *history) {
     TRY(amsrecord_commit_append(rec, NULL));
     TRY(amsrecord_io_barrier(&rec->file));
     TRY(cut_to(rec, rec->stored = history->rows_before, history->entries_before));
+    return reload(rec);
+}
+
+/* Those that a restart would drop, or 0 if it would refuse. None may be in the buffers. */
+int amsrecord_store_rows_from(amsrecord *rec, int64_t step, uint64_t *rows) {
+    History history;
+    TRY(amsrecord_store_recover(rec));
+    rec->state = FAILED;
+    TRY(amsrecord_parse(rec, rec->stored, step, &history));
+    *rows = history.rows_before < history.stepped_from ? 0 : history.rows - history.rows_before;
     return reload(rec);
 }
 
@@ -168,16 +181,18 @@ static int publish(const amsrecord *rec, const char *draft) {
 static int create(amsrecord *rec) {
     char name[LONGEST_PATH], suffix[16] = "tmp"; /* one fixed name clears what a killed run left */
     File draft = {.fd = -1, .lock_fd = -1, .path = rec->path};
-    if (!rec->file.locked && !rec->placeholder.locked)
+    struct stat status;
+    if (!rec->file.locked && !rec->lock_file.locked)
         snprintf(suffix, sizeof suffix, "%08x.tmp", (unsigned)rec->pid);
     hidden(rec, suffix, name, sizeof name);
     unlink(name);
-    int code = amsrecord_io_lock(&draft, name, O_CREAT | O_EXCL);
+    int code = amsrecord_io_lock(&draft, name, O_CREAT | O_EXCL, hold_of(rec));
     draft.durable = rec->durable;
     if (!code) code = write_metadata(rec, &draft, SUPERBLOCK_BYTES);
     if (!code) code = publish(rec, name);
     unlink(name);
     rec->created = !code && rec->file.fd < 0;
+    rec->inode = !code && !stat(rec->path, &status) ? status.st_ino : 0;
     amsrecord_io_close(code ? &draft : &rec->file, 0); /* neither holds a row */
     if (!code) rec->file = draft;
     return code;
@@ -193,7 +208,6 @@ int amsrecord_store_prepare(amsrecord *rec, int stepped) {
         rec->stepped = stepped;
         TRY(create(rec));
         rec->state = FAILED;
-        drop_placeholder(rec);
         if (rec->durable) TRY(amsrecord_io_sync_folder(rec->folder));
     } else if (lacking) {
         rec->state = FAILED, rec->stepped |= stepped;
@@ -231,11 +245,11 @@ int amsrecord_store_finish(amsrecord *rec) {
 
 /* Writes nothing. But a file that it made and left empty is removed: one crashes AMS's staging. */
 void amsrecord_store_release(amsrecord *rec) {
-    struct stat ours, there;
+    struct stat there;
     int inherited = rec->pid != getpid();
-    if (!inherited && rec->created && !rec->stored && !fstat(rec->file.fd, &ours) &&
-        !stat(rec->path, &there) && ours.st_ino == there.st_ino)
+    if (!inherited && rec->created && !rec->stored && rec->file.fd >= 0 &&
+        !stat(rec->path, &there) && rec->inode == there.st_ino)
         unlink(rec->path);
-    drop_placeholder(rec);
     amsrecord_io_close(&rec->file, inherited);
+    drop_lock_file(rec);
 }

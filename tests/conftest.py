@@ -44,3 +44,8 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(f"the files that other programs wrote are not in {SHARED}")
     return SHARED
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """Helpers for the tests. Files are judged by plain h5py, never by the code under test."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -19,7 +20,20 @@ THOROUGH = bool(
     os.environ.get("AMSRECORD_THOROUGH")
 )  # else CI's time is spared where that is cheap
 H5DUMP = shutil.which("h5dump")
-LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "OMPI_", "PMI", "PALS_", "FLUX_", "JSM_", "SLURM_")
+LAUNCHER_PREFIXES = (
+    "RANK",
+    "WORLD_SIZE",
+    "OMPI_",
+    "PMI",
+    "PRTE_",
+    "MV2_",
+    "ALPS_",
+    "TORCHELASTIC_",
+    "PALS_",
+    "FLUX_",
+    "JSM_",
+    "SLURM_",
+)
 
 
 def rows(start, stop, inputs=2, outputs=1, dtype="f8"):
@@ -136,3 +150,22 @@ def needing_a_copy(path):
         values = file.pop("output_0")[:]
         file.create_dataset("output_0", data=values, maxshape=(None,), fletcher32=True)
     return path
+
+
+def write_arrays(path, **arrays):
+    """A file of some other program."""
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+    return path
+
+
+@contextlib.contextmanager
+def advises(*fragments):
+    """An error or a warning that says this. The test then follows it: see advice/."""
+    import pytest  # only here: child processes use this module too
+
+    said = []
+    with pytest.raises((amsrecord.Error, amsrecord.AmsrecordWarning)) as caught:
+        yield said
+    said.append(str(caught.value))
+    assert all(fragment in said[0] for fragment in fragments), said[0]

@@ -26,7 +26,7 @@ from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, Missin
 
 T = TypeVar("T")
 
-_LARGEST_ATTRIBUTE = 64_000  # in HDF5's earliest format
+_DIMENSION_LINKS = ("DIMENSION_LIST", "REFERENCE_LIST")  # HDF5's own, and so netCDF-4's
 
 
 class ArrayFile:
@@ -179,8 +179,9 @@ class ArrayFile:
         self._edit(lambda file: self._require_group(file, _name(path)))
 
     def attrs(self, name: str) -> dict[str, Any]:
-        """All attributes of a dataset or group ("/" is the root)."""
-        return {key: self.get_attr(name, key) for key in self._keys(name)}
+        """All attributes of a dataset or group ("/" is the root), but for links to dimensions."""
+        keys = [key for key in self._keys(name) if key not in _DIMENSION_LINKS]
+        return {key: self.get_attr(name, key) for key in keys}
 
     def get_attr(self, name: str, key: str) -> Any:
         """A scalar as a Python value, anything else as an array."""
@@ -305,10 +306,7 @@ def _same_number(out: Array, dataset: h5py.Dataset) -> bool:
 
 
 def _attribute(value: Any, key: str) -> Array:
-    data = values.storable(value, f"attribute {key!r}")
-    if data.size * (16 if data.dtype.hasobject else data.itemsize) > _LARGEST_ATTRIBUTE:
-        raise ArgumentError(f"attribute {key!r} is larger than 64 KB: write it as a dataset")
-    return data
+    return values.storable_attribute(value, f"attribute {key!r}", "write it as a dataset")
 
 
 def _set(owner: Any, given: Mapping[str, Array | None]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import amsrecord
+from amsrecord import _checks
 from amsrecord._cli import options
 from amsrecord._cli.terminal import count, progress_bar, say, size
 from amsrecord._io.drafts import clear_drafts, drafting
@@ -63,8 +64,6 @@ def convert(
     Example:
       amsrecord convert run run.parquet --layout parquet --computed-by physics
     """
-    if (dest.suffix == ".parquet") and layout != "parquet":
-        raise click.UsageError(f"DEST ends in .parquet, but the layout is {layout}: set --layout")
     with progress_bar("Converting") as progress:
         rows = amsrecord.convert(
             options.open_selection(source, **selection),
@@ -98,15 +97,15 @@ def plot(source: tuple[str, ...], output: Path, **selection: Any) -> None:
     Example:
       amsrecord plot run -o run.png
     """
-    suffix = output.suffix.lower()
-    if suffix not in _PICTURES or not output.absolute().parent.is_dir():
+    suffix, target = output.suffix.lower(), _checks.path("--output", output)
+    if suffix not in _PICTURES or not target.parent.is_dir():
         endings = ", ".join(_PICTURES)
         raise click.UsageError(f"--output must be in an existing directory, and end in {endings}")
     with progress_bar("Reading") as progress:
         figure = overview(options.open_selection(source, **selection), progress=progress)
-        clear_drafts([output.absolute()])
+        clear_drafts([target])
         with (
-            drafting(output.absolute(), replace=True) as draft,
+            drafting(target, replace=True) as draft,
             reporting("write", output),
             open(draft.fd, "wb", closefd=False) as sink,
         ):

@@ -24,7 +24,8 @@ _MOST_RUNS = 20
 @click.command()
 @options.source_argument
 @options.json_option
-def info(source: tuple[str, ...], as_json: bool) -> None:
+@options.fields_option
+def info(source: tuple[str, ...], as_json: bool, fields: list[str] | None) -> None:
     """Say what SOURCE holds: domains, runs, ranks, rows, steps and quantities.
 
     \b
@@ -32,7 +33,7 @@ def info(source: tuple[str, ...], as_json: bool) -> None:
       amsrecord info run
     """
     with progress_bar("Opening") as progress:
-        found = amsrecord.info(source, progress=progress)
+        found = amsrecord.info(source, progress=progress, fields=fields)
     if as_json:
         click.echo(json.dumps(found, indent=2))
     else:
@@ -42,6 +43,10 @@ def info(source: tuple[str, ...], as_json: bool) -> None:
         for key, what in [("empty_files", "no rows"), ("damaged_files", "damage; run check")]:
             if found[key]:
                 say(f"{count(found[key], 'file')} with {what}", style="yellow")
+        for file in found["other_files"][:5]:
+            say(f"not counted: {file['message']}")
+        if len(found["other_files"]) > 5:
+            say(f"and {len(found['other_files']) - 5:,} more files that are not counted")
         for file in found["unreadable"][:5]:
             say(f"unreadable: {file['error']}", style="red")
         if len(found["unreadable"]) > 5:

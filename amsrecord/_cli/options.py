@@ -16,47 +16,61 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 apply_option = click.option("--apply", is_flag=True, help="Make the changes; else it is a dry run.")
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    if text is None:
-        return None
-    if match := re.fullmatch(r"([0-9]*):([0-9]*)(?::([0-9]*))?", text.strip()):
-        return slice(*(int(part) if part else None for part in match.groups()))
-    if re.fullmatch(r"\s*-?[0-9]+\s*(,\s*-?[0-9]+\s*)*", text):
-        return [int(part) for part in text.split(",")]
-    raise click.BadParameter(f"{text!r} is neither a range such as 10:20 nor a list such as 1,5,9")
+def _numbers(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    found: list[int | slice] = []
+    for part in (part.strip() for text in texts for part in text.split(",")):
+        if match := re.fullmatch(r"([0-9]*)\s*:\s*([0-9]*)(?::([0-9]*))?", part):
+            found.append(slice(*(int(own) if own else None for own in match.groups())))
+        elif re.fullmatch(r"-?[0-9]+", part):
+            found.append(int(part))
+        else:
+            raise click.BadParameter(
+                f"{part!r} is neither a range such as 10:20 nor a list such as 1,5,9"
+            )
+    return found or None
 
 
-def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
-    return None if text is None else next(csv.reader([text], skipinitialspace=True))
+def _names(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """A name keeps the spaces at its ends only within quotes."""
+    found = []
+    for text in texts:
+        names = next(csv.reader([text], skipinitialspace=True)) or [""]
+        found += [name if f'"{name}"' in text else name.strip() for name in names]
+    return found or None
 
 
-def _runs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
-    return [run.strip() for text in texts for run in _names(context, option, text) or [""]] or None
+def _one(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    if len(set(texts)) > 1:
+        raise click.BadParameter("a Dataset has one domain: give it once")
+    return next(iter(texts), None)
+
+
+def _listed(flag: str, metavar: str, callback: Any, text: str) -> Callable[[F], F]:
+    return click.option(flag, metavar=metavar, multiple=True, callback=callback, help=text)
+
+
+fields_option: Callable[[Any], Any] = _listed("--fields", "A,B", _names, "Only these datasets.")
 
 
 def selection_options(command: F) -> F:
     """Their values go to `open_selection`."""
     options = [
-        click.option("--domain", metavar="NAME", help="Only the files of this domain."),
-        click.option("--fields", metavar="A,B", callback=_names, help="Only these datasets."),
-        click.option("--columns", metavar="A,B", callback=_names, help="Only these columns."),
-        click.option(
-            "--steps",
-            metavar="A:B",
-            callback=_numbers,
-            help="Only steps from A to before B, or a list such as 1,5,9.",
+        _listed("--domain", "NAME", _one, "Only the files of this domain."),
+        fields_option,
+        _listed("--columns", "A,B", _names, "Only these columns."),
+        _listed(
+            "--steps", "A:B", _numbers, "Only steps from A to before B, or a list such as 1,5,9."
         ),
-        click.option("--ranks", metavar="A:B", callback=_numbers, help="Only these ranks."),
+        _listed("--ranks", "A:B", _numbers, "Only these ranks."),
         click.option(
             "--computed-by",
             type=click.Choice(["physics", "surrogate", "any"]),
             help="Only rows whose outputs came from there.",
         ),
         click.option("--skip-unreadable", is_flag=True, help="Leave out unreadable files."),
-        click.option(
-            "--runs", metavar="A,B", multiple=True, callback=_runs, help="Only these runs."
-        ),
+        _listed("--runs", "A,B", _names, "Only these runs."),
         click.option("--finite", is_flag=True, help="Only rows without NaN or infinity."),
+        click.option("--decode-cf", is_flag=True, help="Apply scale_factor, _FillValue and so on."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -69,9 +83,14 @@ def open_selection(
     domain: str | None,
     fields: list[str] | None,
     skip_unreadable: bool,
+    decode_cf: bool,
     **selection: Any,
 ) -> amsrecord.Dataset:
     data = amsrecord.open(
-        source, domain_name=domain, fields=fields, skip_unreadable=skip_unreadable
+        source,
+        domain_name=domain,
+        fields=fields,
+        skip_unreadable=skip_unreadable,
+        decode_cf=decode_cf,
     )
     return data.select(**selection)

@@ -15,7 +15,8 @@ _MOST_ALIKE = 20
 @click.command()
 @options.source_argument
 @options.json_option
-def check(source: tuple[str, ...], as_json: bool) -> None:
+@options.fields_option
+def check(source: tuple[str, ...], as_json: bool, fields: list[str] | None) -> None:
     """Read all of SOURCE, and exit with 1 on damage, NaN or infinity.
 
     \b
@@ -23,7 +24,7 @@ def check(source: tuple[str, ...], as_json: bool) -> None:
       amsrecord check run
     """
     with progress_bar("Checking") as progress:
-        report = amsrecord.check(source, progress=progress)
+        report = amsrecord.check(source, progress=progress, fields=fields)
     if as_json:
         click.echo(
             json.dumps({"ok": report.ok, **dataclasses.asdict(report)}, indent=2, default=str)

@@ -39,6 +39,7 @@ class Field(NamedTuple):
     tensors: tuple[Quantity, ...] = ()  # the quantities that have components
     picks: tuple[int, ...] | None = None  # the stored columns, where only some are selected
     is_extra: bool = False
+    is_bookkeeping: bool = False  # a predicate or our weights, and not a user's of that name
 
     @property
     def row_bytes(self) -> int:
@@ -59,6 +60,10 @@ class Field(NamedTuple):
     @property
     def shapes(self) -> dict[str, Shape]:
         return {tensor.name: tensor.shape for tensor in self.tensors}
+
+    @property
+    def is_feature(self) -> bool:
+        return not (self.is_extra or self.is_bookkeeping or self.name == names.MASK)
 
     @property
     def takes_dtype(self) -> bool:
@@ -131,8 +136,8 @@ def side_field(
     return Field(side, dtype, shape, given or names.columns(side, shape[0]), bool(given))
 
 
-PREDICATE = Field(names.PREDICATE, np.dtype(bool))
-WEIGHT = Field(names.WEIGHT, np.dtype(np.float64))
+PREDICATE = Field(names.PREDICATE, np.dtype(bool), is_bookkeeping=True)
+WEIGHT = Field(names.WEIGHT, np.dtype(np.float64), is_bookkeeping=True)
 STEP_FIELDS = {
     names.STEPS: Field(names.STEPS, np.dtype(np.int64), (3,)),
     names.ROLLBACKS: Field(names.ROLLBACKS, np.dtype(np.int64)),

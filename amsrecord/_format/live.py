@@ -78,11 +78,19 @@ def _survey(raw: RawFile, wanted: Sequence[str] | None, thorough: bool, settled:
         found = survey.snapshot
         if found.ragged and Survey(root, wanted).snapshot.lengths != found.lengths:
             found = dataclasses.replace(found, torn=True, ragged=False)  # commits landed
+        sources: set[Path] = set()
         for name in found.arrays.keys() - survey.headers.keys():
-            with readable(root.file, name, raw.path):
-                pass
+            with readable(root.file, name, raw.path) as dataset:
+                maps = dataset.virtual_sources() if dataset.is_virtual else ()
+                sources.update(raw.path.parent / own.file_name for own in maps)
         holes, zeros = unwritten.find(survey, thorough=thorough)
         anchor, proof = evidence(survey, source, found.rows)
     return dataclasses.replace(
-        found, unwritten=holes, doubtful=zeros, anchor=anchor, proof=proof, settled=settled
+        found,
+        unwritten=holes,
+        doubtful=zeros,
+        virtual_sources=tuple(sorted(sources)),
+        anchor=anchor,
+        proof=proof,
+        settled=settled,
     )

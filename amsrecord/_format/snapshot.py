@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from amsrecord._checks import listing
 from amsrecord._format import names
-from amsrecord._format.ranges import Ranges
+from amsrecord._format.cf import Encoding
+from amsrecord._format.ranges import Ranges, without
 from amsrecord._format.schema import Schema, StoredArray
 
 # A file changed this recently can change again with the same time. Lustre keeps whole seconds.
@@ -64,9 +67,13 @@ class Snapshot:
     missing: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # rows, by extra
     root: int = 0  # the address of the root group, which changes with new metadata
     fanout: int = 0  # of the chunk trees
+    by_matlab: bool = False
+    encodings: Mapping[str, Encoding] = dataclasses.field(default_factory=dict)  # by dataset
+    decodes: bool = False  # whether those are applied
     # Only `take_snapshot` looks for the rest.
     unwritten: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # by dataset
     doubtful: Mapping[str, int] = dataclasses.field(default_factory=dict)  # leading zeros
+    virtual_sources: tuple[Path, ...] = ()
     anchor: int | None = None  # a checksum of some values
     proof: Proof | None = None
     settled: bool = False  # any later change of the file will change its stamp
@@ -89,6 +96,34 @@ class Snapshot:
         for name, length in self.lengths.items():
             groups.setdefault(length, []).append(name)
         return "; ".join(f"{size} rows in {listing(group, 4)}" for size, group in groups.items())
+
+    @property
+    def unsound_rows(self) -> int:
+        """Those that some dataset lacks, or never had written."""
+        holes = [hole for ranges in self.unwritten.values() for hole in ranges]
+        whole = sum(stop - start for start, stop in without(holes, self.rows))
+        return max(self.lengths.values(), default=0) - whole
+
+    @property
+    def repair_advice(self) -> str:
+        count, is_foreign = self.unsound_rows, self.by_matlab or not self.schema.layout.is_ams
+        if is_foreign or count == max(self.lengths.values()):
+            return "Write the file again with the program that made it"
+        return f"`amsrecord repair` can cut {count:,} rows out of it, into a side file"
+
+    def decoding(self) -> "Snapshot":
+        """As it is with the encodings applied. Such datasets are never read by address."""
+        arrays, fields = dict(self.arrays), dict(self.schema.fields)
+        for name, encoding in self.encodings.items():
+            own = arrays[name].field
+            dtype = encoding.decoded_type(own.dtype, f"{self.path}: {name!r}")
+            arrays[name] = StoredArray(own._replace(dtype=dtype))
+        for name, field in fields.items():
+            if self.encodings.keys() & (paths := self.schema.layout.datasets(field)):
+                dtype = np.result_type(*{arrays[path].field.dtype for path in paths})
+                fields[name] = field._replace(dtype=dtype)
+        schema = dataclasses.replace(self.schema, fields=fields)
+        return dataclasses.replace(self, schema=schema, arrays=arrays, decodes=True)
 
     def lacking(self, extra: str) -> Ranges:
         """The rows that have no value of an extra."""

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from amsrecord._checks import listing
-from amsrecord._format import fields, names
+from amsrecord._format import cf, fields, foreign, names
 from amsrecord._format.fields import STEP_FIELDS, Field
 from amsrecord._format.labels import Labels
 from amsrecord._format.layouts import AMS_LAYOUTS, AUXILIARY, EMPTY, PLAIN, Layout
@@ -95,7 +95,17 @@ class Survey:
             {name: self.labels.missing(name, length, rows) for name, length in stored.items()},
             self.superblock.root if self.superblock else 0,
             self.fanout,
+            not self.superblock and self.source.read(0, 6) == b"MATLAB",
+            self._encodings(found),
         )
+
+    def _encodings(self, found: _Datasets) -> dict[str, cf.Encoding]:
+        encodings = {}
+        for path in (path for name in found if name != names.PREDICATE for path in found[name]):
+            header, is_text = self.headers.get(path), self._arrays[path].field.dtype.hasobject
+            if (header is None or header.has_attributes) and not is_text:
+                encodings[path] = cf.encoding_of(access.lookup(self.file, path, self._path))
+        return {path: encoding for path, encoding in encodings.items() if encoding}
 
     def _own_members(self, path: str, parent: Mapping[str, int | None]) -> dict[str, int | None]:
         found = self._root.members(path, parent[path]) if path in parent else {}
@@ -113,7 +123,10 @@ class Survey:
 
     def _layout(self, wanted: Sequence[str] | None) -> tuple[Layout, _Datasets]:
         layouts = self._ams_layouts()
-        others = [name for name in wanted or () if name not in names.FIELDS]
+        # A `weight` at the root is the user's, unless the file has ours as well.
+        is_users = names.WEIGHT in self._members and names.WEIGHTS not in self._addresses
+        ours = set(names.FIELDS) - {names.WEIGHT if is_users else ""}
+        others = [name for name in wanted or () if name not in ours]
         # Any other name may be an extra, of this file or of one that is read with it.
         by_path = [name for name in others if "/" in name or name in self._members]
         if layouts and set(by_path) <= self._extras.keys():
@@ -132,16 +145,29 @@ class Survey:
                 found[names.PREDICATE] = (names.PREDICATE,)
             return layout, found
         unknown = [name for name in wanted or () if "/" not in name and name not in self._members]
+        if layouts and (sides := [name for name in unknown if name in names.SIDES]):
+            paths = [path for side in sides for path in next(iter(layouts.values())).get(side, ())]
+            raise UnknownNameError(
+                f"{self._path}: {listing(by_path)} can be read only beside other datasets. In "
+                f"the place of {listing(sides)}, name theirs: {listing(paths)}"
+            )
         if unknown and layouts:
             raise unknown_fields(self._path, unknown, names.SIDES)
         if not self._members.keys() - {names.DOMAIN, names.GROUP}:
             return AUXILIARY if names.GROUP in self._members else EMPTY, {}
-        if not (wanted := wanted or [name for name in self._members if self._is_field(name)]):
-            raise DataError(
-                f"{self._path} has no arrays at its root, only {listing(self._members)}: "
-                f"name the datasets to read with {names.BY_NAME}"
-            )
-        return PLAIN, {name: (name,) for name in wanted}
+        return PLAIN, {name: (name,) for name in wanted or self._arrays_at_root()}
+
+    def _arrays_at_root(self) -> list[str]:
+        try:
+            found = [name for name in self._members if self._is_field(name)]
+            for name in found:
+                values.plain_type(self.file[name].id.get_type(), f"{self._path}: {name!r}")
+        except DataError as error:
+            raise foreign.refusal(self.file, self._path, str(error)) from None
+        if not found:
+            problem = f"{self._path} has no arrays at its root, only {listing(self._members)}"
+            raise foreign.refusal(self.file, self._path, problem)
+        return found
 
     def _two_layouts(self, layouts: dict[Layout, _Datasets]) -> DataError:
         ways = []
@@ -156,7 +182,8 @@ class Survey:
 
     def _is_field(self, name: str) -> bool:
         member = name != names.DOMAIN and access.lookup(self.file, name, self._path)
-        return isinstance(member, h5py.Dataset) and bool(member.shape)
+        is_array = isinstance(member, h5py.Dataset) and bool(member.shape)
+        return is_array and not cf.is_bare_dimension(member)
 
     def _read_headers(self, paths: list[str]) -> list[Header | Unsupported]:
         addresses = [self._addresses.get(path) if self.fanout else None for path in paths]
@@ -198,7 +225,7 @@ class Survey:
 
     def _fields(self, layout: Layout, found: _Datasets) -> dict[str, Field]:
         if not layout.is_ams:
-            return {name: self._arrays[name].field for name in found}
+            return {name: self._plain_field(name) for name in found}
         described = {}
         for name, paths in found.items():
             parts = [self._arrays[path].field for path in paths]
@@ -217,6 +244,19 @@ class Survey:
             self._require(path, not field.dtype.hasobject and name not in names.FIELDS)
             described[name] = field._replace(name=name, is_extra=True)
         return described
+
+    def _plain_field(self, name: str) -> Field:
+        """`convert` leaves a sample's weights at the root of a Caffe file."""
+        field, header = self._arrays[name].field, self.headers.get(name)
+        may_be_bare = not field.shape and (header is None or header.has_attributes)
+        if may_be_bare and cf.is_bare_dimension(access.lookup(self.file, name, self._path)):
+            raise DataError(
+                f"{self._path}: {name!r} is a netCDF dimension without values: leave it out"
+            )
+        is_sample = self.labels.version and not self.labels.own(names.USERS_WEIGHT, int)
+        is_ours = name == names.PREDICATE or (name == names.WEIGHT and bool(is_sample))
+        is_number = not (field.shape or field.dtype.hasobject)
+        return field._replace(is_bookkeeping=is_ours and is_number)
 
 
 def unknown_fields(path: Path, unknown: list[str], known: Iterable[str]) -> UnknownNameError:

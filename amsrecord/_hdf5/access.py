@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from amsrecord._checks import listing
+from amsrecord._hdf5.lookalikes import lookalike
 from amsrecord._hdf5.structures import SIGNATURE, Unsupported
 from amsrecord._io.rawfile import RawFile
 from amsrecord.errors import (
@@ -55,7 +56,8 @@ def translating(path: Path) -> Iterator[None]:
         # EINVAL is from a wild address.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise file_error(error, "read", path) from None
-        raise FileError(f"{path} is damaged or is not an HDF5 file: {error}") from error
+        damage = FileError(f"{path} is damaged or is not an HDF5 file: {error}")
+        raise lookalike(path) or damage from error
 
 
 @contextlib.contextmanager

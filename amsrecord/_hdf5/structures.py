@@ -22,6 +22,7 @@ _DATASPACE, _DATATYPE, _LAYOUT, _FILTERS, _CONTINUATION = 1, 3, 8, 11, 16
 _PARSED = {_DATASPACE, _DATATYPE, _LAYOUT, _FILTERS}
 _DEFLATE, _SHUFFLE = 1, 2
 _NO_BEARING = {0, 4, 5, 12, 13, 14, 18, 21}  # padding, fill value, attributes, comment, times
+_ATTRIBUTES = {12, 21}
 _SHARED = 0x02
 _LARGEST_BLOCK = 2**20
 _MOST_BLOCKS = 1024
@@ -116,6 +117,7 @@ class Header(NamedTuple):
     extent_at: int
     root_at: int
     gzip: Gzip | None
+    has_attributes: bool = False
 
     @property
     def chunk_bytes(self) -> int:
@@ -168,9 +170,8 @@ def read_header(source: ByteSource, address: int) -> Header:
         gzip = _gzip(filters[1], dtype, chunk_rows) if filters else None
     except struct.error:
         raise Damaged("a header message is cut short") from None
-    return Header(
-        address, end, links, dtype, shape, unlimited, chunk_rows, root, extent_at, root_at, gzip
-    )
+    rest = root, extent_at, root_at, gzip, any(kind in _ATTRIBUTES for kind, *_ in messages)
+    return Header(address, end, links, dtype, shape, unlimited, chunk_rows, *rest)
 
 
 def read_headers(
@@ -217,10 +218,12 @@ class _Model(NamedTuple):
         parts = self.layout.unpack(data) if len(data) == self.layout.size else ()
         if parts[::2] != self.fixed or parts[1] > 2**62:
             return None
-        start, end, links, dtype, shape, _, chunk_rows, _, extent_at, root_at, gzip = self.header
+        start, end, links, dtype, shape, _, chunk_rows, _, extent_at, root_at, gzip, own = (
+            self.header
+        )
         shape, by = (parts[1], *shape[1:]), address - start
         places = parts[3], extent_at + by, root_at + by
-        return Header(address, end + by, links, dtype, shape, True, chunk_rows, *places, gzip)
+        return Header(address, end + by, links, dtype, shape, True, chunk_rows, *places, gzip, own)
 
 
 _models: dict[str, _Model] = {}

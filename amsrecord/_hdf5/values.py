@@ -2,17 +2,23 @@
 
 import functools
 import math
+import mmap
 import os
 import reprlib
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from amsrecord._arrays import as_numpy
 from amsrecord._checks import Array, DType
 from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, TooLargeError, tolerating
 
 TEXT: DType = np.dtype(object)
+
+_ALWAYS_FITS = 2**24
+_LARGEST_ATTRIBUTE = 64_000
 
 # By an HDF5 type's encoding: the types of the result and of the buffer, the second also as HDF5's.
 _ATTRIBUTE_TYPES: dict[bytes, tuple[DType, DType, Any]] = {}
@@ -65,7 +71,7 @@ def to_plain(values: Any, dtype: DType, what: str) -> Array:
     return texts
 
 
-def cast(values: Array, dtype: DType, what: str) -> Array:
+def cast(values: Array, dtype: DType, what: str, advice: str = "") -> Array:
     """`values` as `dtype`. Floats may round; nothing may overflow or lose its fraction."""
     if values.dtype == dtype:
         return values
@@ -77,7 +83,7 @@ def cast(values: Array, dtype: DType, what: str) -> Array:
     if lost is not None and lost.any():
         raise DataError(
             f"{what} holds {values[lost].flat[0]}, which {dtype} cannot hold: "
-            "convert it yourself, or use a type that can"
+            f"convert it yourself, or use a type that can{advice}"
         )
     return result
 
@@ -112,13 +118,25 @@ def _memory_bytes() -> int:
         return 2**40
 
 
-def check_fits(size: int, what: str) -> None:
-    """Refuse a read of `size` bytes that this machine could never hold."""
+def _address_space_left() -> float:
+    """Under `ulimit -v`."""
+    with tolerating(OSError, ImportError):  # likewise
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            return limit - int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+    return math.inf
+
+
+def check_fits(size: int, what: str, advice: str = "read it in parts") -> None:
+    """Refuse `size` bytes that this process could never hold."""
     if size > _memory_bytes():
-        raise TooLargeError(
-            f"{what} would take {size / 2**30:,.1f} GiB, and this machine has "
-            f"{_memory_bytes() / 2**30:,.1f} GiB of memory: read it in parts"
-        )
+        room = f"this machine has {_memory_bytes() / 2**30:,.1f} GiB of memory"
+    elif size > _ALWAYS_FITS and size > (left := _address_space_left()):
+        room = f"the limit of `ulimit -v` leaves {left / 2**30:,.2f} GiB"
+    else:
+        return
+    raise TooLargeError(f"{what} would take {size / 2**30:,.2f} GiB, and {room}: {advice}")
 
 
 def read_attribute(owner: Any, key: str | bytes, what: str) -> Any:
@@ -147,6 +165,14 @@ def _learn(code: bytes, what: str) -> tuple[DType, DType, Any]:
     return found
 
 
+def storable_attribute(value: Any, what: str, advice: str) -> Array:
+    """HDF5's earliest format keeps an attribute in its owner's header, and texts elsewhere."""
+    data = storable(value, what)
+    if data.size * (16 if data.dtype.hasobject else data.itemsize) > _LARGEST_ATTRIBUTE:
+        raise ArgumentError(f"{what} is larger than 64 KB: {advice}")
+    return data
+
+
 def check_text(text: str, what: str) -> None:
     try:
         storable = b"\0" not in text.encode()
@@ -156,21 +182,9 @@ def check_text(text: str, what: str) -> None:
         raise ArgumentError(f"{what} must be UTF-8 text without NUL characters, not {text!r}")
 
 
-def has_masked_entries(value: Any) -> bool:
-    # The first test spares most programs the slow import of numpy.ma.
-    return (
-        hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value)
-    )
-
-
 def storable(value: Any, what: str) -> Array:
     """`value` as an array of booleans, integers, floats or text that h5py writes as it is."""
-    if has_masked_entries(value):
-        raise ArgumentError(f"{what} has masked entries: fill them with .filled(value)")
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ArgumentTypeError(f"{what} is not an array: {error}") from None
+    array = as_numpy(value, what)
     if array.dtype.kind == "f" and isinstance(value, list | tuple):
         for item in value:
             if type(item) is int and float(item) != item:

@@ -1,46 +1,63 @@
 """Becoming the one writer of a path, whether or not its file exists yet."""
 
+import errno
 import os
 from pathlib import Path
 
 from amsrecord._io.drafts import hidden, lock_if_present, remove_hidden
-from amsrecord._io.locks import WriterFile
+from amsrecord._io.locks import Hold, WriterFile
+from amsrecord.errors import FileError
+
+_CANNOT_CREATE = {errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT}
 
 
 class Claim:
-    """Locks the file, or until there is one, a hidden placeholder beside it.
+    """Holds a hidden lock file beside the path, and the file itself if there is one.
 
-    Making the placeholder also shows at once whether the directory can be written.
+    Making the lock file also shows at once whether the directory can be written.
     """
 
     file: WriterFile | None = None
-    _placeholder: WriterFile | None = None
+    _lock_file: WriterFile | None = None
 
     def __init__(self, path: Path):
-        self._path = path
-        self._name = hidden(path, "lock")
-        self.file = lock_if_present(path)
-        if self.file is None:
-            self._placeholder = WriterFile.at(self._name, os.O_CREAT, known_as=path)
+        self._name = hidden(Path(os.path.realpath(path)), "lock")
+        try:
             try:
-                self.file = lock_if_present(path)  # its writer may have just made it
-            finally:
-                if os.path.exists(path):
-                    self.drop_placeholder()
+                self._lock_file = WriterFile.at(
+                    self._name, os.O_CREAT, known_as=path, hold=Hold.LOCK_FILE
+                )
+            except FileError as error:
+                # A full quota must not stop a rollback. The file's own lock then does the job.
+                if error.errno not in _CANNOT_CREATE or not os.path.exists(path):
+                    raise
+            self.file = lock_if_present(path, self.hold)
+        except BaseException:
+            self.release()
+            raise
+
+    @property
+    def hold(self) -> Hold:
+        """For whatever is, or is to become, the file."""
+        return Hold.SHARED if self._lock_file else Hold.ALONE
 
     @property
     def exclusive(self) -> bool:
         """False where the file system has no locks."""
-        return any(file.locked for file in (self.file, self._placeholder) if file)
-
-    def drop_placeholder(self) -> None:
-        if self._placeholder is not None:
-            if self._placeholder.fd >= 0:
-                remove_hidden(self._name)
-            self._placeholder.close()
-            self._placeholder = None
+        return any(file.locked for file in (self.file, self._lock_file) if file)
 
     def release(self) -> None:
-        self.drop_placeholder()
-        if self.file is not None:
-            self.file.close()
+        try:
+            if self.file is not None:
+                self.file.close()
+        finally:
+            if (own := self._lock_file) is not None and own.fd >= 0:
+                with own:
+                    if own.is_at(self._name):  # else it is another run's by now
+                        remove_hidden(self._name)
+
+    def __enter__(self) -> "Claim":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

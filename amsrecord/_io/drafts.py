@@ -8,8 +8,9 @@ import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from amsrecord._io.locks import WriterFile
-from amsrecord._io.rawfile import reporting
+from amsrecord._io import rawfile
+from amsrecord._io.locks import Hold, WriterFile
+from amsrecord._io.rawfile import reporting, status_of
 from amsrecord.errors import FileError, MissingFileError, tolerating
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
@@ -30,15 +31,16 @@ def remove_hidden(name: Path) -> None:
 class Draft:
     """A locked new file that becomes `path` on `publish`. Its hidden name ends with the block."""
 
-    def __init__(self, path: Path, *, sole_writer: bool = False):
-        self._path = path
+    def __init__(self, path: Path, *, sole_writer: bool = False, hold: Hold = Hold.ALONE):
+        self._path, self._hold = path, hold
         # A sole writer uses one fixed name, and so clears what a killed one left.
         self._name = hidden(path, "tmp" if sole_writer else f"{secrets.token_hex(4)}.tmp")
 
     def __enter__(self) -> "Draft":
         remove_hidden(self._name)
         try:
-            self.file = WriterFile(self._name, os.O_CREAT | os.O_EXCL, known_as=self._path)
+            flags = os.O_CREAT | os.O_EXCL
+            self.file = WriterFile(self._name, flags, known_as=self._path, hold=self._hold)
         except BaseException:
             remove_hidden(self._name)
             raise
@@ -48,6 +50,7 @@ class Draft:
         if sync:
             self.file.sync()
         _put_in_place(self._name, self._path, replace)
+        self.file.linked = status_of(self._path)
         remove_hidden(self._name)
         if sync:
             sync_directory(self._path.parent)
@@ -93,10 +96,10 @@ def _put_in_place(name: Path, path: Path, replace: bool) -> None:
             os.rename(name, path)
 
 
-def lock_if_present(path: Path) -> WriterFile | None:
+def lock_if_present(path: Path, hold: Hold = Hold.ALONE) -> WriterFile | None:
     """Hold an existing file, so that it is not replaced under a live writer."""
     try:
-        return WriterFile.at(path)
+        return WriterFile.at(path, hold=hold)
     except MissingFileError:
         return None
 
@@ -115,7 +118,7 @@ def sync_directory(directory: Path) -> None:
     with reporting("sync the directory", directory):
         fd = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            os.fsync(fd)
+            rawfile.sync(fd)
         except OSError as error:
             if error.errno != errno.EINVAL:  # the file system does not sync directories
                 raise

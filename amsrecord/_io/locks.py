@@ -1,50 +1,68 @@
-"""The lock that keeps a second writer out and lets every reader in."""
+"""The locks that keep a second writer out and let every reader in.
+
+On NFS and Lustre, `flock` is a byte lock on the whole file. So any write lock on a recording would
+clash with the shared `flock` of every HDF5 reader. A recording therefore gets only read locks, and
+what is exclusive is the lock on a hidden file beside it: see `Claim`.
+"""
 
 import contextlib
+import enum
 import errno
 import os
 import struct
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from amsrecord._io.durable import DurableFile
 from amsrecord._io.rawfile import RawFile
-from amsrecord.errors import LockedError, file_error, tolerating, warn
+from amsrecord.errors import FileError, LockedError, file_error, is_callers, tolerating, warn
 
 try:
     import fcntl
 except ImportError:
     fcntl = None  # type: ignore[assignment]
 
-_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524}  # 524: the kernel's ENOTSUPP
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, 524}  # 524: ENOTSUPP
 _HELD = {errno.EAGAIN, errno.EACCES}
 _WRITER_BYTE = 2**62  # past any data, in case locks are mandatory
 _EDITING_BYTE = _WRITER_BYTE + 2
+_BYTE_LOCK = struct.Struct("hhqqi4x")  # Linux's: type, whence, start, length, pid
 
 _writers: "weakref.WeakSet[WriterFile]" = weakref.WeakSet()
 _unlocked_devices: set[int] = set()
 
 
+class Hold(enum.Enum):
+    ALONE = "its own lock excludes other writers"
+    SHARED = "a lock file does that, so this one lets in every reader"
+    LOCK_FILE = "it is that lock file, which HDF5 never opens"
+
+
 class WriterFile(DurableFile):
     """A file open for writing by this process alone. A forked child loses it."""
 
-    locked = False
+    locked = _has_bytes = False
 
-    def __init__(self, path: Path, flags: int = 0, *, known_as: Path | None = None):
+    def __init__(
+        self, path: Path, flags: int = 0, *, known_as: Path | None = None, hold: Hold = Hold.ALONE
+    ):
         super().__init__(path, os.O_RDWR | flags, known_as=known_as)
         self._pid = os.getpid()
         try:
-            self._lock()
+            self._lock(hold)
         except BaseException:
             self.close()
             raise
 
     @classmethod
-    def at(cls, path: Path, flags: int = 0, *, known_as: Path | None = None) -> "WriterFile":
+    def at(
+        cls, path: Path, flags: int = 0, *, known_as: Path | None = None, hold: Hold = Hold.ALONE
+    ) -> "WriterFile":
         """Lock the file that `path` names, even if its last holder is just replacing it."""
         while True:
-            file = cls(path, flags, known_as=known_as)
+            file = cls(path, flags, known_as=known_as, hold=hold)
             if file.is_at(path):
                 return file
             file.close()
@@ -53,26 +71,44 @@ class WriterFile(DurableFile):
     def inherited(self) -> bool:
         return self._pid != os.getpid()
 
-    def _lock(self) -> None:
+    def _lock(self, hold: Hold) -> None:
         status = self.status
         self._identity = (status.st_dev, status.st_ino)
         # Where the file system has no locks, this process at least knows its own files.
         if any(other.fd >= 0 and other._identity == self._identity for other in list(_writers)):
             raise _refusal(self.path)
         _writers.add(self)
-        if hasattr(fcntl, "F_OFD_SETLK"):
-            # The shared flock keeps HDF5's own writers out. It comes first because NFS
-            # turns it into a byte lock, which would weaken the exclusive one.
-            self._attempt(fcntl.flock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            self.locked = self._attempt(fcntl.fcntl, fcntl.F_OFD_SETLK, _byte(fcntl.F_WRLCK))
-        elif fcntl is not None:
-            self.locked = self._attempt(fcntl.flock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shared = hold is Hold.SHARED
+        if fcntl is not None:
+            # The shared flock keeps HDF5's own writers out. It comes first because, as a byte
+            # lock, it would swallow ours.
+            flocked = hold is not Hold.LOCK_FILE and self._flock(fcntl.LOCK_SH)
+            self._has_bytes = _has_byte_locks() and self._take_byte(shared)
+            self.locked = self._has_bytes or (flocked if shared else self._flock(fcntl.LOCK_EX))
         if not self.locked and status.st_dev not in _unlocked_devices:
             _unlocked_devices.add(status.st_dev)
             warn(
                 f"the file system of {self.path} has no locks, so a second writer cannot be "
                 "refused: make sure that no two processes share a rank and a directory"
             )
+
+    def _take_byte(self, shared: bool) -> bool:
+        """A lock that starts right at one of our bytes is ours, and so none may start before."""
+        if not self._set(fcntl.F_RDLCK if shared else fcntl.F_WRLCK, _WRITER_BYTE):
+            return False
+        if shared:
+            self._set(fcntl.F_UNLCK, _WRITER_BYTE - 1)
+            self._set(fcntl.F_UNLCK, _WRITER_BYTE + 1, to_end=True)
+            if _is_held(self, _WRITER_BYTE):  # under another name, with another lock file
+                raise _refusal(self.path)
+        return True
+
+    def _flock(self, kind: int) -> bool:
+        return self._attempt(fcntl.flock, kind | fcntl.LOCK_NB)
+
+    def _set(self, kind: int, address: int, *, to_end: bool = False) -> bool:
+        lock = _BYTE_LOCK.pack(kind, os.SEEK_SET, address, not to_end, 0)
+        return self._attempt(fcntl.fcntl, fcntl.F_OFD_SETLK, lock)
 
     def _attempt(self, call: Callable[..., object], *arguments: object) -> bool:
         try:
@@ -90,7 +126,8 @@ class WriterFile(DurableFile):
             # A child that was just forked still shares the locks, so closing may not free them.
             # NFS flushes before it locks or unlocks, so an error here can be that of a lost write.
             if self.locked and self.fd >= 0 and not self.inherited:
-                self._set_byte(_WRITER_BYTE, held=False)
+                if self._has_bytes:
+                    self._set(fcntl.F_UNLCK, _WRITER_BYTE)
                 self._attempt(fcntl.flock, fcntl.LOCK_UN)
         finally:
             super().close()
@@ -98,48 +135,61 @@ class WriterFile(DurableFile):
     @contextlib.contextmanager
     def editing(self) -> Iterator[None]:
         """Show readers that the file is inconsistent for a moment. They look, but never lock."""
-        self._set_byte(_EDITING_BYTE, held=True)
+        if self._has_bytes:
+            self._set(fcntl.F_RDLCK, _EDITING_BYTE)
         try:
             yield
         finally:
-            self._set_byte(_EDITING_BYTE, held=False)
-
-    def _set_byte(self, address: int, *, held: bool) -> None:
-        if self.locked and hasattr(fcntl, "F_OFD_SETLK"):
-            kind = fcntl.F_WRLCK if held else fcntl.F_UNLCK
-            self._attempt(fcntl.fcntl, fcntl.F_OFD_SETLK, _byte(kind, address))
+            if self._has_bytes:
+                self._set(fcntl.F_UNLCK, _EDITING_BYTE)
 
 
 def is_being_edited(raw: RawFile) -> bool:
     return _is_held(raw, _EDITING_BYTE)
 
 
+def has_hdf5_writer(path: Path) -> bool:
+    """Whether a stock HDF5, such as AMS's, holds it. Asking refuses one that opens just then."""
+    with tolerating(FileError), RawFile(path) as raw:  # whoever reads it will say what is wrong
+        try:
+            if fcntl is not None:
+                fcntl.flock(raw.fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            if is_callers(error):
+                raise
+            return error.errno in _HELD
+    return False
+
+
 def refuse_if_written(path: Path) -> None:
     """Look for a writer without needing the right to write."""
     with RawFile(path) as raw:
-        if _is_held(raw, _WRITER_BYTE):
+        if _is_held(raw, _WRITER_BYTE) or has_hdf5_writer(path):
             raise _refusal(path)
 
 
 def _refusal(path: Path) -> LockedError:
     return LockedError(
         errno.EAGAIN,
-        "the file is being recorded or written by another writer (close that one first, "
-        "or give each writer its own rank, prefix or directory)",
+        "the file is being recorded or written by another writer (give each job of a sweep its own "
+        "run=, and each process its own rank or prefix; or close that writer first)",
         str(path),
     )
 
 
+def _has_byte_locks() -> bool:
+    return sys.platform == "linux" and hasattr(fcntl, "F_OFD_SETLK")
+
+
 def _is_held(raw: RawFile, address: int) -> bool:
+    """By another writer of ours. Where `flock` is a byte lock, a reader's can hide that."""
     # Where there are no such locks. Asking writes nothing, so no row depends on this error.
-    with tolerating(OSError, AttributeError):
-        found = fcntl.fcntl(raw.fd, fcntl.F_OFD_GETLK, _byte(fcntl.F_RDLCK, address))
-        return bool(struct.unpack_from("h", found)[0] != fcntl.F_UNLCK)
+    with tolerating(OSError):
+        if _has_byte_locks():
+            wanted = _BYTE_LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, address, 1, 0)
+            kind, _, start, *_ = _BYTE_LOCK.unpack(fcntl.fcntl(raw.fd, fcntl.F_OFD_GETLK, wanted))
+            return bool(kind != fcntl.F_UNLCK and start == address)
     return False
-
-
-def _byte(kind: int, address: int = _WRITER_BYTE) -> bytes:
-    return struct.pack("hhqqi4x", kind, os.SEEK_SET, address, 1, 0)
 
 
 def _drop_in_child() -> None:

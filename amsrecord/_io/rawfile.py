@@ -16,6 +16,11 @@ from typing import Any, TypeVar
 from amsrecord._io import pace
 from amsrecord.errors import FileError, file_error, tolerating
 
+try:
+    import fcntl
+except ImportError:
+    fcntl = None  # type: ignore[assignment]
+
 F = TypeVar("F", bound="RawFile")
 
 PAGE = 4096  # a kill can cut a write at a multiple of this
@@ -55,6 +60,17 @@ def _fallocate() -> Any:
     return call
 
 
+def sync(fd: int) -> None:
+    if hasattr(fcntl, "F_FULLFSYNC"):  # macOS, whose fsync leaves the data in the disk's cache
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(fd)
+
+
 def status_of(path: Path) -> os.stat_result | None:
     """In one call, without opening the file. None where opening it would tell what is wrong."""
     started = time.perf_counter()
@@ -69,6 +85,7 @@ class RawFile:
     """An open descriptor. `path` is the name that errors give, and `status` is from its opening."""
 
     fd = -1
+    linked: os.stat_result | None = None  # on sshfs, each name of a file has its own inode
 
     def __init__(self, path: Path, flags: int = os.O_RDONLY, *, known_as: Path | None = None):
         self.path, started = known_as or path, time.perf_counter()
@@ -97,9 +114,10 @@ class RawFile:
         """Whether `path` still names this file."""
         with reporting("examine the file", path):
             try:
-                return os.path.samestat(os.stat(path), self.stat())
+                there = os.stat(path)
             except FileNotFoundError:
                 return False
+            return any(own and os.path.samestat(there, own) for own in (self.stat(), self.linked))
 
     def read(self, address: int, size: int) -> bytes:
         """Up to `size` bytes; fewer at the end of the file."""
@@ -185,7 +203,7 @@ class RawFile:
 
     def sync(self) -> None:
         with reporting("sync", self.path):
-            os.fsync(self.fd)
+            sync(self.fd)
 
     def close(self) -> None:
         fd, self.fd = self.fd, -1

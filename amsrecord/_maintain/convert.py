@@ -5,6 +5,7 @@ import dataclasses
 import errno
 import math
 import os
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -15,14 +16,16 @@ from amsrecord import _checks
 from amsrecord._checks import Array, listing
 from amsrecord._format import names
 from amsrecord._format.fields import WEIGHT
-from amsrecord._format.layouts import AMS_LAYOUTS, CAFFE, Layout
+from amsrecord._format.layouts import AMS_LAYOUTS, CAFFE
 from amsrecord._format.ranges import holds
 from amsrecord._format.rounding import check_keep_bits, round_in_place
 from amsrecord._format.schema import COMPRESSIONS
-from amsrecord._io.drafts import clear_drafts, lock_if_present, make_directory
+from amsrecord._io.claim import Claim
+from amsrecord._io.drafts import clear_drafts, make_directory
 from amsrecord._maintain.targets import Blocks, Target, write_hdf5, write_parquet
 from amsrecord._read import export
 from amsrecord._read.attributes import common_attributes
+from amsrecord._read.columns import free_name
 from amsrecord._read.dataset import (
     Dataset,
     describe,
@@ -32,6 +35,7 @@ from amsrecord._read.dataset import (
     with_weights,
 )
 from amsrecord._read.export import Loaded
+from amsrecord._read.sources import HDF5_SUFFIXES
 from amsrecord._read.table import Batch, Progress
 from amsrecord._read.windows import has_partial_steps
 from amsrecord._record.sampling.samplers import Sampler, Sampling, check_sampler
@@ -39,6 +43,12 @@ from amsrecord.errors import ArgumentError, DataError, ExistingFileError, warn
 
 # Parquet is no layout of HDF5.
 LAYOUTS = {**{layout.name: layout for layout in (*AMS_LAYOUTS, CAFFE)}, "parquet": None}
+_PARQUET = (".parquet", ".pq", ".parq")
+_OTHER_FORMATS = re.findall(
+    r"\w+",
+    "csv tsv txt json jsonl xml yaml npy npz pt pth pkl pickle safetensors tfrecord feather arrow "
+    "ipc orc avro xls xlsx db sqlite zarr lance bp mat nc nc4 cdf fits vtk vtu zip tar gz bz2 xz",
+)
 
 
 def convert(
@@ -54,20 +64,20 @@ def convert(
     keep_bits: int | None = None,
 ) -> int:
     """Stream `data` into one new file, which appears whole or not at all. Returns its rows."""
-    table = with_weights(data).as_type(
-        None if dtype is None else _checks.dtype(dtype, floating=True)
-    )
+    floats = None if dtype is None else _checks.dtype(dtype, floating=True)
+    table = with_weights(data).as_type(floats)
     _checks.choice("layout", layout, LAYOUTS)
     _checks.choice("compression", compression, COMPRESSIONS)
     keep_bits = check_keep_bits(keep_bits)
     target, chosen = _checks.path("path", path), LAYOUTS[layout]
-    exists = _check_target(target, data, chosen, _checks.flag("overwrite", overwrite))
+    exists = _check_target(target, data, layout, _checks.flag("overwrite", overwrite))
     if chosen and not chosen.by_column:
         require_labels(data, f"the {layout} layout, whose readers know no predicate")
     fields = dict(table.fields)
-    if is_physics(data):
-        fields.pop(names.PREDICATE, None)
-    elif names.PREDICATE not in fields:
+    has_predicate = names.PREDICATE in fields and fields[names.PREDICATE].is_bookkeeping
+    if is_physics(data) and has_predicate:
+        del fields[names.PREDICATE]
+    elif not has_predicate:
         require_labels(data, "a file without one")
     if table.window and (sample or (chosen and chosen.is_ams and names.PREDICATE in fields)):
         raise ArgumentError(
@@ -77,8 +87,10 @@ def convert(
     ranks = [view.snapshot.rank or 0 for view in table.views[:1]]
     source = table.of(fields)
     sampling = Sampling(sampler, ranks) if (sampler := check_sampler(sample)) else None
+    is_users = names.WEIGHT in fields and not fields[names.WEIGHT].is_bookkeeping
+    weight = free_name(names.WEIGHT, fields) if is_users else names.WEIGHT
     if sampling:
-        fields[names.WEIGHT] = WEIGHT
+        fields[weight] = WEIGHT._replace(name=weight)
     about = describe(data)
     thinned = bool(chosen) and any(map(has_partial_steps, table.views))
     fewest = min(filter(None, (keep_bits, about.schema.keep_bits)), default=None)
@@ -99,10 +111,10 @@ def convert(
                 batch[name] = batch[name].reshape(batch[name].shape[::-1]).T
             source.read_into([(start, stop, batch, 0)])
             if sampling:
-                kept, batch = _sampled(batch, sampling, gridded=bool(about.schema.grid))
+                kept, batch = _sampled(batch, sampling, weight, gridded=bool(about.schema.grid))
                 places, steps = places[kept], steps[kept]
             for name, field in fields.items():
-                if keep_bits and field.takes_dtype and name != names.WEIGHT:
+                if keep_bits and field.takes_dtype and not field.is_bookkeeping:
                     round_in_place(batch[name], keep_bits)
             lacking = {}
             for extra in about.schema.extras:
@@ -119,9 +131,11 @@ def convert(
         raise nothing
     make_directory(target.parent, sync=False)
     clear_drafts([target])
-    with (lock_if_present(target) if exists else None) or contextlib.nullcontext():
+    with Claim(target) if exists else contextlib.nullcontext():
         attrs, left_out = common_attributes(view.snapshot for view in table.views)
-        plan = Target(target, exists, compression, about, attrs)
+        if is_users and chosen:
+            attrs[names.USERS_WEIGHT] = np.array(1, np.int32)
+        plan = Target(target, exists, compression, about, attrs, floats)
         if chosen:
             states_alone = all(len(view.snapshot.schema.sides) == 1 for view in table.views)
             write_hdf5(
@@ -129,6 +143,8 @@ def convert(
             )
         else:
             write_parquet(plan, blocks())
+    if sampling and is_users:
+        warn(f"{target} keeps the data's own 'weight', so the sample's weights are in {weight!r}")
     if left_out:
         warn(
             f"{target} lacks the attributes {listing(left_out)}: the files differ in them, "
@@ -141,7 +157,9 @@ def convert(
     return rows
 
 
-def _sampled(batch: Batch, sampling: Sampling, *, gridded: bool) -> tuple[Array, Batch]:
+def _sampled(
+    batch: Batch, sampling: Sampling, weight: str, *, gridded: bool
+) -> tuple[Array, Batch]:
     """Weights multiply, so a sample of a sample still stands for the whole run."""
     first = next(
         name for name in (names.INPUTS, CAFFE.paths[names.INPUTS], *batch) if name in batch
@@ -150,11 +168,28 @@ def _sampled(batch: Batch, sampling: Sampling, *, gridded: bool) -> tuple[Array,
         raise ArgumentError("sampling looks at the first field, which must not be text")
     kept, weights = sampling.draw(sampling.features(batch[first], gridded=gridded))
     batch = {name: values[kept] for name, values in batch.items()}
-    batch[names.WEIGHT] = weights * np.ravel(batch.get(names.WEIGHT, 1))
+    batch[weight] = weights * np.ravel(batch.get(weight, 1))
     return kept, batch
 
 
-def _check_target(target: Path, data: Dataset, layout: Layout | None, overwrite: bool) -> bool:
+def _check_suffix(target: Path, layout: str) -> None:
+    """A file must not hold another format than its name promises."""
+    suffix = target.suffix.lower()
+    if suffix in _PARQUET and layout != "parquet":
+        problem = f"but the layout is {layout}: set layout='parquet' (--layout parquet)"
+    elif suffix in HDF5_SUFFIXES and layout == "parquet":
+        problem = "but the layout is parquet: name it *.parquet"
+    elif suffix[1:] in _OTHER_FORMATS:
+        problem = (
+            "but only HDF5 (*.h5) and Parquet (*.parquet) are written. For other formats, go "
+            "through data.to_pandas() or data.read()"
+        )
+    else:
+        return
+    raise ArgumentError(f"{target} ends in {target.suffix}, {problem}")
+
+
+def _check_target(target: Path, data: Dataset, layout: str, overwrite: bool) -> bool:
     named, files = sources_of(data)
     exists = os.path.lexists(target)
     if target.is_dir():
@@ -163,10 +198,11 @@ def _check_target(target: Path, data: Dataset, layout: Layout | None, overwrite:
         path.exists() and target.samefile(path) for path in (*named, *files)
     ):
         raise ArgumentError(f"{target} is one of the sources: choose another path")
+    _check_suffix(target, layout)
     if exists and not overwrite:
         message = "the file exists (pass overwrite=True, or --overwrite, to replace it)"
         raise ExistingFileError(errno.EEXIST, message, str(target))
-    if layout and any(path.resolve() == target.parent.resolve() for path in named):
+    if LAYOUTS[layout] and any(path.resolve() == target.parent.resolve() for path in named):
         beside = any(file.parent.resolve() == target.parent.resolve() for file in files)
         outcome = "gives the rows twice" if beside else "gives only this file, and not the runs"
         warn(f"{target} lies beside its sources, so opening that directory {outcome}")

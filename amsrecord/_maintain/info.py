@@ -1,37 +1,48 @@
 """What a source holds."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 from amsrecord._format import names
 from amsrecord._format.snapshot import Snapshot
+from amsrecord._read import twins
 from amsrecord._read.attributes import as_json, common_attributes
 from amsrecord._read.cachedfile import CachedFile
 from amsrecord._read.catalog import common_schema
 from amsrecord._read.filters import ComputedBy
-from amsrecord._read.inventory import Inventory
+from amsrecord._read.inventory import Inventory, Request
 from amsrecord._read.reader import step_range
-from amsrecord._read.sources import Source, Sources
+from amsrecord._read.sources import Source
 from amsrecord._read.table import Progress
 from amsrecord._read.view import View
 from amsrecord.errors import Error
 
 
-def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
+def info(
+    source: Source, *, progress: Progress | None = None, fields: Sequence[str] | None = None
+) -> dict[str, Any]:
     """A summary that `json.dumps` takes. Files are grouped by their domain and columns."""
     groups: dict[Hashable, list[tuple[Snapshot, tuple[int, int] | None, int]]] = {}
-    unreadable, empty, uneven, size = [], 0, 0, 0
-    inventory = Inventory(Sources(source))
-    for path, found, details in inventory.entries(progress, examine=_steps_and_surrogates):
-        if isinstance(found, Error) or isinstance(details, Error):
+    unreadable, other, empty, uneven, size = [], [], 0, 0, 0
+    inventory = Inventory(Request.of(source, fields))
+    times = Counter(inventory.found.paths)  # as `open` counts them
+    for entry in inventory.entries(progress, examine=_steps_and_surrogates):
+        path, found, details, *_ = entry
+        if entry.is_other:
+            other.append({"path": str(path), "message": str(found)})
+        elif isinstance(found, Error) or isinstance(details, Error):
             unreadable.append({"path": str(path), "error": str(details or found)})
-            continue
-        if found.rows:
-            groups.setdefault(kind_of(found), []).append((found, details[0], details[1]))
-        empty += not found.rows
-        uneven += bool(found.ragged or found.unwritten)
-        size += found.stamp.size
+        else:
+            if found.rows:
+                own = [(found, details[0], details[1])] * times[path]
+                groups.setdefault(kind_of(found), []).extend(own)
+            empty += not found.rows
+            uneven += bool(found.ragged or found.unwritten)
+            size += found.stamp.size * times[path]
+    files = [file for group in groups.values() for file, _, _ in group]
+    twins.warn_of_twins(inventory.found, files)
     folders = inventory.found.folder_names()
     domains = [_describe(group, folders) for group in groups.values()]
     return {
@@ -42,6 +53,7 @@ def info(source: Source, *, progress: Progress | None = None) -> dict[str, Any]:
         "empty_files": empty,
         "damaged_files": uneven,
         "unreadable": unreadable,
+        "other_files": other,
     }
 
 

@@ -16,22 +16,23 @@ from amsrecord._format.survey import Survey
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.root import Root
 from amsrecord._hdf5.structures import Unsupported
+from amsrecord._io.claim import Claim
 from amsrecord._io.drafts import clear_drafts
-from amsrecord._io.locks import WriterFile, refuse_if_written
+from amsrecord._io.locks import refuse_if_written
 from amsrecord._io.rawfile import RawFile
 from amsrecord._maintain.check import structure_findings, unreadable_finding
 from amsrecord._maintain.report import Finding, Report
-from amsrecord._read.inventory import Inventory
-from amsrecord._read.sources import Source, Sources
+from amsrecord._read.inventory import Entry, Inventory, Request
+from amsrecord._read.sources import Source
 from amsrecord._read.table import Progress
 from amsrecord._store.history import rows_before
 from amsrecord._store.rankfile import RankFile
 from amsrecord._store.salvage import salvaging
-from amsrecord._store.wholefiles import rewrite, save_rows
-from amsrecord.errors import DataError, Error, is_damage
+from amsrecord._store.wholefiles import check_rewritable, rewrite, save_rows
+from amsrecord.errors import DataError, Error, LockedError, OtherDataError, is_damage
 
 _DRY_RUN = "Nothing was changed: run it again with --apply, or apply=True."
-_BEYOND = "It is beyond `amsrecord repair`, which needs an AMS layout with some whole rows."
+_BEYOND = "It is beyond `amsrecord repair`, which needs a plain AMS file with some whole rows."
 
 
 def repair(source: Source, *, apply: bool = False, progress: Progress | None = None) -> Report:
@@ -41,8 +42,14 @@ def repair(source: Source, *, apply: bool = False, progress: Progress | None = N
     """
     _checks.flag("apply", apply)
     findings, paths, suspects = [], [], {}
-    for path, found, _ in Inventory(Sources(source)).entries(progress, thorough=True):
+    for entry in Inventory(Request.of(source)).entries(progress, thorough=True):
+        path, found = entry.path, entry.found
         paths.append(path.resolve())
+        if isinstance(found, LockedError):
+            raise found
+        is_like_ours = any(part.schema.layout.is_ams for part in entry.parts)
+        if entry.is_alias or (entry.is_other and not is_like_ours):
+            continue
         if isinstance(found, Error) and not is_damage(found):
             findings.append(unreadable_finding(path, found, _BEYOND))
             continue
@@ -69,7 +76,9 @@ def _is_suspect(found: Snapshot) -> bool:
 
 
 def _repair(path: Path, apply: bool, before: Snapshot | Error) -> list[Finding]:
-    with WriterFile.at(path) if apply else RawFile(path) as raw, salvaging(raw) as (survey, lost):
+    with contextlib.ExitStack() as held:
+        locked = held.enter_context(Claim(path)).file if apply else None
+        survey, lost = held.enter_context(salvaging(locked or held.enter_context(RawFile(path))))
         found = survey.snapshot
         if not (lost or found.ragged or found.torn or isinstance(before, Error)):
             return []
@@ -81,6 +90,7 @@ def _repair(path: Path, apply: bool, before: Snapshot | Error) -> list[Finding]:
             if isinstance(before, Error) or not (before.ragged or before.unwritten):
                 raise DataError(f"{path} is damaged, with rows lost from {_checks.listing(lost)}")
             return [dataclasses.replace(f, advice=_BEYOND) for f in structure_findings(before)]
+        check_rewritable(survey, kept)
         dropped = max(found.lengths.values()) - count
         sides = (Path(f"{path}.cut{number or ''}") for number in itertools.count())
         side = next(side for side in sides if not os.path.lexists(side))
@@ -111,14 +121,16 @@ def rollback(
     step = _checks.integer("step", step)
     _checks.flag("apply", apply)
     findings, paths = {}, []
-    for path, found, _ in Inventory(Sources(source)).entries(progress):
+    entries = list(Inventory(Request.of(source)).entries(progress))
+    for entry in [entry for entry in entries if _may_be_a_recording(entry)] or entries:
+        path, found = entry.path, entry.found
         paths.append(path.resolve())
         if isinstance(found, Error):
             raise found
         refuse_if_written(path)
         if found.ragged:
-            raise DataError(f"{path} is ragged: run `amsrecord repair` first")
-        if not found.rows:
+            raise DataError(f"{path} is ragged, so nothing was rolled back. {found.repair_advice}")
+        if not found.rows or entry.is_alias:
             continue
         with RawFile(path) as raw, access.reading(raw) as file:
             rows = rows_before(file, found, step)[0]
@@ -144,6 +156,13 @@ def rollback(
     return Report(findings=_each(findings, roll_back, progress), files=len(paths))
 
 
+def _may_be_a_recording(entry: Entry) -> bool:
+    found = entry.found
+    if isinstance(found, Error):
+        return not isinstance(found, OtherDataError)
+    return found.schema.layout.is_ams or found.has_steps or not found.rows
+
+
 def _roll_back(path: Path, step: int) -> None:
     with contextlib.closing(RankFile(path, direct=True, durable=True)) as file:
         with access.reading(file.raw) as opened:
@@ -154,6 +173,7 @@ def _roll_back(path: Path, step: int) -> None:
                 file.load()
             except Unsupported:  # where the direct engine cannot do it, only a copy survives a kill
                 kept = [(0, rows_before(opened, survey.snapshot, step)[0])]
+                check_rewritable(survey, kept)
                 rewrite(survey, kept, {}, unwritten.marks(unwritten.late_columns(survey)[0]))
                 return
         file.roll_back(step)

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from amsrecord._checks import Array, listing
-from amsrecord._format import names
 from amsrecord._format.fields import Field
 from amsrecord._maintain.duplicates import Duplicates
 from amsrecord._maintain.report import Finding
 from amsrecord._read.overlap import overlapped
-from amsrecord._read.stats import NOT_FEATURES, rounding
+from amsrecord._read.stats import rounding
 from amsrecord._read.table import Batch, Table
 
 
@@ -32,14 +31,14 @@ class Scan:
         batches = overlapped(lambda b: table.read(*b), blocks, item_bytes=2 * table.block_bytes)
         for (start, stop), batch in zip(blocks, [whole] if whole else batches):
             self._rows += stop - start
-            self._surrogate += int(np.count_nonzero(batch.get(names.PREDICATE, 0)))
+            self._surrogate += table.count_surrogate(batch)
             # (rows, columns, points). Extras are read, so that damage shows, but are not judged.
             batch = {
                 name: values.reshape(stop - start, -1, math.prod(fields[name].grid))
                 for name, values in batch.items()
                 if not fields[name].is_extra
             }
-            features = {name: values for name, values in batch.items() if name not in NOT_FEATURES}
+            features = {name: values for name, values in batch.items() if fields[name].is_feature}
             if features:
                 self._duplicates.add(
                     [values.reshape(stop - start, -1) for values in features.values()]
@@ -77,7 +76,8 @@ class Scan:
                 rows=repeats,
                 message=f"{about}: {roughly}{self._share(repeats)} are duplicates of another row",
                 advice="They weigh on training, and can fall on both sides of a split. "
-                "A CoverageSampler thins them: amsrecord convert --sample coverage:0.1.",
+                "`amsrecord convert SOURCE DEST --sample coverage:0.1` makes a copy with about a "
+                "tenth of the rows, and the fewest from where they crowd.",
             )
         if self._surrogate:
             yield Finding(

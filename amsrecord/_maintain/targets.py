@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amsrecord import _checks
-from amsrecord._checks import Array, listing
+from amsrecord._checks import Array, DType, listing
 from amsrecord._format import names, steps
 from amsrecord._format.fields import PREDICATE, WEIGHT, Field
 from amsrecord._format.layouts import CAFFE, Layout
@@ -38,6 +38,7 @@ class Target(NamedTuple):
     compression: str | None
     about: Description
     attrs: dict[str, Array]
+    dtype: DType | None  # that was asked for
 
 
 def write_parquet(target: Target, blocks: Blocks) -> None:
@@ -66,7 +67,7 @@ def write_parquet(target: Target, blocks: Blocks) -> None:
 
 def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: bool) -> None:
     about = target.about
-    becomes = _fields(layout, dict(about.schema.fields), about.axes, states_alone)
+    becomes = _fields(layout, dict(about.schema.fields), about.axes, states_alone, target.dtype)
     (rank, *other_ranks), (run, *other_runs) = about.ranks, about.runs
     fields = {field.name: field for field in becomes.values()}
     schema = dataclasses.replace(
@@ -101,7 +102,11 @@ def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: 
 
 
 def _fields(
-    layout: Layout, fields: dict[str, Field], window: tuple[int, ...], states_alone: bool
+    layout: Layout,
+    fields: dict[str, Field],
+    window: tuple[int, ...],
+    states_alone: bool,
+    dtype: DType | None,
 ) -> dict[str, Field]:
     """What each field of the data becomes."""
     if text := [name for name, field in fields.items() if field.dtype.hasobject]:
@@ -121,12 +126,20 @@ def _fields(
         return framed
     sides = names.SIDES[:1] if states_alone else names.SIDES
     sources = {side: side if side in fields else CAFFE.paths[side] for side in sides}
-    own = {field.name: field for field in (PREDICATE, WEIGHT) if field.name in fields}
+    ours = [name for name, field in fields.items() if field.is_bookkeeping]
+    own = {field.name: field for field in (PREDICATE, WEIGHT) if field.name in ours}
     own |= {name: field for name, field in framed.items() if field.is_extra}
     if fields.keys() - own.keys() != set(sources.values()):
+        if fields.keys() > set(sources.values()):
+            advice = f"Open just those, with fields={list(sources.values())} (--fields), or use"
+        elif any(field.columns for field in fields.values()):
+            advice = "Select columns of both, or use"
+        else:
+            advice = "Append them to a Recorder as its inputs and outputs, or use"
         raise ArgumentError(
             f"the {layout.name} layout needs inputs and outputs (or Caffe's data and label) and "
-            f"nothing else, but the data has {listing(fields)}: select the columns of both"
+            f"nothing else, but the data has {listing(fields)}. {advice} layout='caffe' "
+            "(--layout caffe) or 'parquet', which take any fields"
         )
     width = sum(math.prod(framed[source].shape) for source in sources.values())
     if layout.by_column and width > names.MOST_COLUMNS:
@@ -134,7 +147,8 @@ def _fields(
             f"{width:,} columns are more than the limit of {names.MOST_COLUMNS:,}: "
             "use layout='tensors' (--layout tensors), or the packed layout"
         )
-    dtype = np.result_type(np.float32, *(fields[source].dtype for source in sources.values()))
+    if dtype is None:
+        dtype = np.result_type(np.float32, *(fields[source].dtype for source in sources.values()))
     becomes = {}
     for side, source in sources.items():
         flat = layout.flat or not framed[source].shape

@@ -7,11 +7,9 @@ from itertools import combinations
 import numpy as np
 
 from amsrecord._checks import Array
-from amsrecord._format import names
 from amsrecord._overview.snapshots import Snapshots
 from amsrecord._read.dataset import Dataset, table_of
 from amsrecord._read.reader import step_range
-from amsrecord._read.stats import NOT_FEATURES
 from amsrecord._read.table import Batch, Progress, Table
 from amsrecord.errors import DataError
 
@@ -94,7 +92,7 @@ class Counts:
         places = {view.file: index for index, view in enumerate(table.views)}
         for start, stop in table.blocks(progress):
             batch = table.read(start, stop)
-            self.surrogate += int(np.count_nonzero(batch.get(names.PREDICATE, 0)))
+            self.surrogate += table.count_surrogate(batch)
             values = self._values(batch)
             for column, own in zip(self.columns, values):
                 bins = column.axis.bin_of(own[np.isfinite(own)])
@@ -112,7 +110,7 @@ class Counts:
 
     def _find_columns(self, data: Dataset, progress: Progress | None) -> None:
         self.columns: list[Column] = []
-        others = {*NOT_FEATURES, *(k for k, f in table_of(data).fields.items() if f.is_extra)}
+        others = {name for name, field in table_of(data).fields.items() if not field.is_feature}
         stats = {k: v for k, v in data.stats(progress=progress).items() if k not in others}
         self.column_count = sum(field.mean.size for field in stats.values())
         if not self.column_count:

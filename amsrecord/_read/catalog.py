@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from amsrecord._checks import listing
-from amsrecord._format import names, unwritten
+from amsrecord._format import cf, foreign, names, unwritten
 from amsrecord._format.fields import PREDICATE, WEIGHT, Field
 from amsrecord._format.schema import Schema
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._format.survey import unknown_fields
+from amsrecord._read import twins
 from amsrecord._read.cachedfile import CachedFile
-from amsrecord._read.inventory import Entry, Inventory
-from amsrecord._read.sources import Sources
+from amsrecord._read.inventory import Entry, Inventory, Request
 from amsrecord.errors import (
     ArgumentError,
     DataError,
@@ -27,16 +27,6 @@ from amsrecord.errors import (
 )
 
 _CHUNK_MAP_BYTES = 2**25  # of a Dataset; files beyond that find each chunk by a descent
-
-
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """The arguments of `open`."""
-
-    sources: Sources
-    domain_name: str | None = None
-    fields: tuple[str, ...] | None = None
-    skip_unreadable: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +45,10 @@ class Catalog:
 
 def load_catalog(request: Request, earlier: Catalog | None = None) -> Catalog:
     """Files that have not changed since an `earlier` one keep all that is known of them."""
-    inventory = Inventory(request.sources, request.fields, skip_missing=request.skip_unreadable)
+    inventory = Inventory(request)
     snapshots: dict[Path, Snapshot] = {}
     known = earlier.snapshots if earlier else {}
-    other_domains, before = set(), None
+    other_domains, before = inventory.other_domains, None
     for entry in inventory.entries(earlier=known):
         if (snapshot := _readable(entry, request)) is None:
             continue
@@ -76,10 +66,8 @@ def load_catalog(request: Request, earlier: Catalog | None = None) -> Catalog:
             f"no file has the domain {request.domain_name!r}; "
             f"found {listing(sorted(other_domains, key=str))}"
         )
-    originals = {file.file_id: file.path for file in found if file.path.suffix == ".h5"}
-    for file in found:
-        if file.file_id and file.path.suffix != ".h5" and file.file_id in originals:
-            warn(f"{file.path} is a copy of {originals[file.file_id]}: both are read. Move it away")
+    twins.warn_of_twins(inventory.found, found)
+    _warn_of_meanings(found)
     files, budget, folders = [], _CHUNK_MAP_BYTES, inventory.found.folder_names()
     unchanged = {id(file.snapshot): file for file in earlier.files} if earlier else {}
     cached: dict[int, CachedFile] = {}  # a file that is named twice is one object
@@ -115,7 +103,7 @@ def _warn_of_missing(found: list[Snapshot], schema: Schema) -> None:
 
 
 def _readable(entry: Entry, request: Request) -> Snapshot | None:
-    path, found, _ = entry
+    path, found = entry.path, entry.found
     try:
         if isinstance(found, Error):
             raise found
@@ -137,11 +125,18 @@ def _warn_of_faults(found: Snapshot) -> None:
     if found.ragged:
         warn(
             f"{found.path} is ragged ({found.describe_lengths()}), so only its {found.rows} whole "
-            "rows are read. `amsrecord repair` can even it out"
+            f"rows are read. {found.repair_advice}"
         )
     if found.unwritten:
-        holes = unwritten.describe(found.unwritten)
-        warn(f"{found.path}: {holes}. `amsrecord repair` can drop those rows")
+        warn(f"{found.path}: {unwritten.describe(found.unwritten)}. {found.repair_advice}")
+
+
+def _warn_of_meanings(found: list[Snapshot]) -> None:
+    """Once for all files, since a set is mostly alike."""
+    if file := next((file for file in found if file.encodings and not file.decodes), None):
+        warn(f"{file.path}: {cf.describe(file.encodings)}. {cf.ADVICE}")
+    if file := next(filter(foreign.looks_reversed, found), None):
+        warn(f"{file.path} has only {file.rows:,} rows, and a longer last axis. {foreign.REVERSED}")
 
 
 def _sharing(found: Snapshot, before: Snapshot) -> Snapshot:
@@ -215,7 +210,8 @@ def _common_field(files: list[Snapshot], name: str) -> Field:
     for index, column in enumerate(model.columns if any(field.units for field in kinds) else ()):
         unit = agreed(lambda f: (f.units and f.units[index]) or None, f"units of {column!r}")  # noqa: B023
         units.append(unit or "")
-    return model._replace(dtype=dtype, units=tuple(units))
+    is_bookkeeping = all(field.is_bookkeeping for field in kinds)
+    return model._replace(dtype=dtype, units=tuple(units), is_bookkeeping=is_bookkeeping)
 
 
 def _agreed(

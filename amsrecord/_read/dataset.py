@@ -16,11 +16,12 @@ from amsrecord._format.fields import WEIGHT
 from amsrecord._hdf5.values import check_fits
 from amsrecord._read import export, filters
 from amsrecord._read.attributes import run_attributes
-from amsrecord._read.catalog import Request, fewest_bits
+from amsrecord._read.catalog import fewest_bits
 from amsrecord._read.columns import is_column, pick_columns, unpack
 from amsrecord._read.filters import Filter
+from amsrecord._read.inventory import Request
 from amsrecord._read.selection import Columns, Rows, Selection, Windows
-from amsrecord._read.sources import Source, Sources
+from amsrecord._read.sources import Source
 from amsrecord._read.stats import Stats
 from amsrecord._read.summarize import summarize
 from amsrecord._read.table import Batch, Progress, Table
@@ -51,6 +52,7 @@ def open(
     domain_name: str | None = None,
     fields: Sequence[str] | None = None,
     skip_unreadable: bool = False,
+    decode_cf: bool = False,
 ) -> "Dataset":
     """A snapshot of the committed rows of one or many files.
 
@@ -59,10 +61,11 @@ def open(
         domain_name: Take only the files of this domain.
         fields: The datasets or fields to read; by default, all.
         skip_unreadable: Leave out, with a warning, the files that cannot be read.
+        decode_cf: Apply `scale_factor`, `add_offset`, `_FillValue` and `missing_value`.
     """
-    wanted = None if fields is None else _checks.distinct_names("fields", fields)
     skip = _checks.flag("skip_unreadable", skip_unreadable)
-    return Dataset(Selection.open(Request(Sources(source), domain_name, wanted, skip)))
+    options = {"skip_unreadable": skip, "decode_cf": _checks.flag("decode_cf", decode_cf)}
+    return Dataset(Selection.open(Request.of(source, fields, domain_name=domain_name, **options)))
 
 
 def concat(datasets: Iterable["Dataset"]) -> "Dataset":
@@ -354,7 +357,13 @@ class Dataset:
 def table_of(data: Dataset) -> Table:
     """For the rest of the package."""
     if not isinstance(data, Dataset):
-        raise ArgumentTypeError(f"expected a Dataset, from amsrecord.open(), not {data!r}")
+        advice = (
+            "Indexing reads the rows. To choose some and keep a Dataset, use data.select(where=...)"
+            ", with a function that gets a batch and returns its mask, or data.split(...)"
+            if isinstance(data, Mapping)
+            else "Make one with amsrecord.open(source)"
+        )
+        raise ArgumentTypeError(f"expected a Dataset, not a {type(data).__name__}. {advice}")
     return data._table
 
 
@@ -363,7 +372,8 @@ def with_weights(data: Dataset) -> Table:
     table, stored = table_of(data), data._catalog.schema.fields.get(names.WEIGHT)
     if stored is None and any(names.WEIGHTS in f.snapshot.arrays for f in data._catalog.files):
         stored = WEIGHT
-    return table.of({**table.fields, names.WEIGHT: stored}) if stored else table
+    is_ours = stored is not None and stored.is_bookkeeping
+    return table.of({**table.fields, names.WEIGHT: stored}) if stored and is_ours else table
 
 
 def describe(data: Dataset) -> export.Description:

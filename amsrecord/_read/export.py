@@ -10,12 +10,13 @@ import numpy as np
 from amsrecord import _checks
 from amsrecord._checks import Array
 from amsrecord._format.fields import Field
-from amsrecord._format.names import MOST_COLUMNS
+from amsrecord._format.names import BY_NAME, MOST_COLUMNS
 from amsrecord._format.schema import Schema
+from amsrecord._hdf5.values import check_fits
 from amsrecord._read.columns import flat_rows, free_name, unpack
 from amsrecord._read.table import Batch, Table
 from amsrecord._read.view import View
-from amsrecord.errors import ArgumentError
+from amsrecord.errors import ArgumentError, DataError
 
 _BLOCKS_A_CHUNK = 16
 
@@ -42,6 +43,7 @@ def origins(view: View, steps: Array) -> tuple[Array, Array, Array]:
 
 
 def load(about: Description, table: Table) -> Loaded:
+    check_fits(table.rows * (table.row_bytes + 16), f"{table.rows:,} rows", "select fewer")
     runs = np.empty(table.rows if about.runs - {None} else 0, object)
     numbers = np.empty((2, table.rows), np.int64)
     loaded = Loaded(table.read(0, table.rows), numbers[0], numbers[1], runs)
@@ -58,6 +60,11 @@ def _variables(about: Description, loaded: Loaded, *, flat: bool) -> tuple[Batch
     if flat:
         for field in fields.values():
             width = math.prod(about.axes + field.shape)
+            if not width:
+                raise DataError(
+                    f"{field.name!r} has rows of shape {field.shape}, and so no column: "
+                    f"name the other fields with {BY_NAME}"
+                )
             if width > max(MOST_COLUMNS, len(field.columns)):
                 raise ArgumentError(
                     f"{field.name!r} would take {width:,} columns: use to_xarray() or HDF5"
@@ -126,6 +133,12 @@ def to_arrow(about: Description, table: Table) -> Any:
 
 def arrow_table(about: Description, loaded: Loaded) -> Any:
     arrow = _checks.extra("pyarrow", "arrow")
+    for field in about.schema.fields.values():
+        if field.dtype.kind == "f" and field.dtype.itemsize > 8:
+            raise DataError(
+                f"{field.name!r} is a long double, which Arrow lacks: round it with "
+                "convert(..., dtype='float64') (--dtype float64)"
+            )
     variables, places = _variables(about, loaded, flat=True)
     sides = {
         name: side.name

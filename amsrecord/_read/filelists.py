@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from amsrecord._hdf5.lookalikes import lookalike
 from amsrecord._io.rawfile import RawFile, status_of
 from amsrecord._read.overlap import overlapped
 from amsrecord.errors import DataError, warn
@@ -72,6 +73,8 @@ def _existing(paths: list[Path]) -> list[Path]:
 def _read_text(path: Path) -> str:
     import chardet  # which takes a while, and only lists need it
 
+    if other := lookalike(path):
+        raise other
     with RawFile(path) as raw:
         data = raw.read(0, min(raw.size(), _LARGEST_LIST) + 1)
     found = chardet.detect(data, include_encodings=_UNICODE, no_match_encoding="utf-8")

@@ -36,6 +36,7 @@ class Numbers:
     """A set of integers, which may be an open-ended range."""
 
     members: range | tuple[int, ...]
+    others: tuple["Numbers", ...] = ()  # of the ranges in a list
 
     @classmethod
     def parse(cls, name: str, given: Any, lowest: int) -> "Numbers":
@@ -48,12 +49,20 @@ class Numbers:
             return cls(given if given.step > 0 else given[::-1])
         if isinstance(given, str):
             raise ArgumentTypeError(f"{name} must be a number, a range or a list, not {given!r}")
-        items = given if isinstance(given, Iterable) else [given]
-        return cls(tuple(sorted({_checks.integer(name, item, lowest) for item in items})))
+        items = list(given) if isinstance(given, Iterable) else [given]
+        ranges = [
+            cls.parse(name, item, lowest) for item in items if isinstance(item, slice | range)
+        ]
+        numbers = (item for item in items if not isinstance(item, slice | range))
+        return cls(tuple(sorted({_checks.integer(name, n, lowest) for n in numbers})), (*ranges,))
+
+    def __contains__(self, number: int) -> bool:
+        return number in self.members or any(number in other for other in self.others)
 
     def holds(self, values: Array) -> Array:
         if isinstance(self.members, tuple):
-            return np.isin(values, np.array(self.members, np.int64))
+            listed = np.isin(values, np.array(self.members, np.int64))
+            return np.asarray(np.any([listed, *(own.holds(values) for own in self.others)], 0))
         start, stop, stride = self.members.start, self.members.stop, self.members.step
         inside = (values >= start) & (values < min(stop, _LARGEST + 1))
         return np.asarray(inside & ((values - start) % stride == 0))
@@ -68,7 +77,7 @@ class Ranks(Filter):
             raise DataError(
                 f"{file.snapshot.path} has no rank, in its name or in it: open files by name"
             )
-        return file.snapshot.rank in self.ranks.members
+        return file.snapshot.rank in self.ranks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,7 +180,9 @@ class Split(Filter):
         if (mask[kept] < 0).any():
             raise ArgumentError(
                 f"{reader.snapshot.path} has rows without a step, so it cannot be split by step. "
-                "Split by 'file' or 'row', or first select(steps=slice(0, None))"
+                "Split by 'row' or 'file'"
+                + ", or first leave those rows out with select(steps=slice(0, None))"
+                * reader.snapshot.has_steps
             )
         return np.asarray(mask > 0)
 

@@ -103,7 +103,8 @@ def _joined_field(fields: dict[int, Field]) -> Field:
                     f"{known!r}, but Dataset {index} has {unit!r}. Leave that column out"
                 )
     own = tuple(units.get(column, ("",))[0] for column in model.columns if units)
-    return model._replace(dtype=dtype, units=own, picks=None)
+    is_bookkeeping = all(field.is_bookkeeping for field in fields.values())
+    return model._replace(dtype=dtype, units=own, picks=None, is_bookkeeping=is_bookkeeping)
 
 
 def join_catalogs(catalogs: Sequence[Catalog], table: Table) -> Catalog:

@@ -44,6 +44,8 @@ class FileReader:
 
     def read(self, name: str, rows: Rows) -> Array:
         """Rows of a dataset, perhaps read-only."""
+        if self.snapshot.decodes and (encoding := self.snapshot.encodings.get(name)):
+            return encoding.decode(self._through_library(name).read(self._raw, rows))
         try:
             return self._array(name).read(self._raw, rows)
         except Holes:
@@ -77,10 +79,10 @@ class FileReader:
     def fill(self, field: Field, rows: Rows, out: Array) -> None:
         """Read a field, or the columns that it picks, into `out`."""
         schema = self.snapshot.schema
-        is_ours = schema.layout.is_ams or field.name not in schema.fields
+        is_ours = field.is_bookkeeping and (schema.layout.is_ams or field.name not in schema.fields)
         if field.is_extra:
             self._fill_extra(field, rows, out)
-        elif is_ours and field.name in (names.PREDICATE, names.WEIGHT):
+        elif is_ours:
             out[:] = self.predicate(rows) if field.name == names.PREDICATE else self._weights(rows)
         else:
             self._fill_stored(schema.fields[field.name], field.picks, rows, out)

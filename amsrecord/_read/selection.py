@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Protocol
 
 from amsrecord._read import filters, joining
-from amsrecord._read.catalog import Catalog, Request, load_catalog
+from amsrecord._read.catalog import Catalog, load_catalog
 from amsrecord._read.columns import pick_columns
 from amsrecord._read.filters import Filter
+from amsrecord._read.inventory import Request
 from amsrecord._read.overlap import overlapped
 from amsrecord._read.table import Table, Window
 from amsrecord._read.view import View

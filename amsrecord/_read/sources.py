@@ -1,17 +1,20 @@
 """From what a user names (files, directories, globs, lists) to the paths of HDF5 files."""
 
+import collections
 import functools
 import glob
+import itertools
 import os
 import re
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from amsrecord import _checks
 from amsrecord._format import names
 from amsrecord._hdf5 import access
+from amsrecord._hdf5.lookalikes import lookalike
 from amsrecord._io.rawfile import RawFile, reporting, status_of
 from amsrecord._read.filelists import listed
 from amsrecord._read.overlap import overlapped
@@ -27,7 +30,7 @@ from amsrecord.errors import (
 Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
 
 # Files with these suffixes are reported if they are not HDF5; others are passed over.
-_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
 _FOLDERS_TO_TRY = 8
 _DIGITS = re.compile(r"([0-9]+)")
 
@@ -37,6 +40,7 @@ class Found(NamedTuple):
 
     paths: list[Path]
     tops: set[Path]  # the directory in which the search for each source began
+    repeated: set[Path]  # by a directory or a glob, and so hardly on purpose
 
     def folder_names(self) -> dict[Path, str]:
         """For the folder of each file, its path below the sources: the name of its run."""
@@ -70,31 +74,38 @@ class Sources:
         if isinstance(source, set | frozenset):
             self.named.sort(key=natural_key)
 
-    def find(self, *, skip_missing: bool = False) -> Found:
+    def find(self, *, skip_missing: bool = False, by_domain: bool = False) -> Found:
+        """With `by_domain`, files that name no domain do not hide the runs below them."""
         missing = functools.partial(_missing, skip=skip_missing)
-        found, in_folders = Found([], set()), set()
+        found, searched = Found([], set(), set()), set()
+        search = functools.partial(_search, by_domain=by_domain)
         paths: list[Path] | None
         for path, is_folder in zip(self.named, _are_folders(self.named)):
             if is_folder:
-                top, paths = path, _search(_list(path), set())
-                in_folders.update(paths)
+                top, paths = path, search(_list(path), set())
+                searched.update(paths)
             elif is_folder is not None or os.path.lexists(path):
                 top = path.parent
                 paths = [path] if _is_data(path) else list(listed(path, self._cwd, missing))
             else:
                 top = next(filter(os.path.isdir, path.parents))
-                if (paths := _matching(top, path.relative_to(top).parts)) is None:
+                if (paths := _matching(top, path.relative_to(top).parts, search)) is None:
                     is_pattern = glob.has_magic(str(path.relative_to(top)))
                     problem = "matches no file" if is_pattern else "does not exist"
                     missing(f"{path} {problem}: check the path")
+                searched.update(paths or ())
             found.tops.add(top)
             found.paths.extend(paths or ())
-        # A list may repeat a file on purpose. A directory beside one of its files is a slip.
-        if twice := [path for path in self.named if path in in_folders]:
-            warn(f"{twice[0]} is named, and so is its directory: its rows come twice")
+        counts = collections.Counter(found.paths)
+        found.repeated.update(path for path in searched if counts[path] > 1)
         if not found.paths:
             named = _checks.listing(map(str, self.named))
-            raise MissingFileError(f"no HDF5 files in {named}: name a file, directory or list")
+            inside = self.named[0] / "*" if os.path.isdir(self.named[0]) else self.named[0]
+            others = itertools.islice(glob.iglob(str(inside)), _FOLDERS_TO_TRY)
+            other = next(filter(None, (lookalike(Path(name)) for name in others)), None)
+            raise MissingFileError(
+                f"no HDF5 files in {named}: {other or 'name a file, directory or list'}"
+            )
         return found
 
 
@@ -110,7 +121,9 @@ def _are_folders(paths: Sequence[Path]) -> list[bool | None]:
     return [status and stat.S_ISDIR(status.st_mode) for status in found]
 
 
-def _matching(top: Path, pattern: Sequence[str]) -> list[Path] | None:
+def _matching(
+    top: Path, pattern: Sequence[str], search: Callable[..., list[Path]]
+) -> list[Path] | None:
     """None if nothing matches. A name that exists is no pattern, even with brackets in it."""
 
     def step(folder: Path, part: str) -> list[Path]:
@@ -130,7 +143,7 @@ def _matching(top: Path, pattern: Sequence[str]) -> list[Path] | None:
     if not any("**" in part for part in pattern):
         folders = [path for path, is_folder in zip(matches, kinds) if is_folder]
         for listing in overlapped(_list, folders, compute=False):
-            paths += _search(listing, set())
+            paths += search(listing, set())
     return sorted(paths, key=natural_key) if matches else None
 
 
@@ -153,11 +166,11 @@ def _list(directory: Path) -> _Listing:
     )
 
 
-def _search(listing: _Listing, seen: set[object]) -> list[Path]:
+def _search(listing: _Listing, seen: set[object], *, by_domain: bool) -> list[Path]:
     """A directory's files. If none of them is data, it is a campaign: those of the ones below."""
     directory, identity, files, folders = listing
     seen.add(identity)
-    if not folders or not all(map(_is_auxiliary, files)):
+    if not folders or not all(_is_auxiliary(file, by_domain) for file in files):
         if run := next(filter(_holds_run, folders[:_FOLDERS_TO_TRY]), None):
             warn(
                 f"{directory} has data of its own, so the runs below it, such as {run.name!r}, are "
@@ -165,7 +178,7 @@ def _search(listing: _Listing, seen: set[object]) -> list[Path]:
             )
         return files
     for below in overlapped(_list, folders, compute=False):
-        files += [] if below.identity in seen else _search(below, seen)
+        files += [] if below.identity in seen else _search(below, seen, by_domain=by_domain)
     return sorted(files, key=natural_key)
 
 
@@ -177,9 +190,10 @@ def _holds_run(folder: Path) -> bool:
     return False
 
 
-def _is_auxiliary(path: Path) -> bool:
+def _is_auxiliary(path: Path, by_domain: bool) -> bool:
     with tolerating(Error), RawFile(path) as raw, access.reading(raw) as file:
-        return [*access.members(file["/"])] == [names.GROUP]
+        members = access.members(file["/"])
+        return [*members] == [names.GROUP] or (by_domain and names.DOMAIN not in members)
     return False  # whoever reads it will say what is wrong
 
 
@@ -191,15 +205,15 @@ def _hdf5_among(paths: list[Path]) -> list[Path]:
             return os.path.isfile(path) and _is_data(path)
         return False
 
-    unsure = [path for path in paths if path.suffix.lower() not in _HDF5_SUFFIXES]
+    unsure = [path for path in paths if path.suffix.lower() not in HDF5_SUFFIXES]
     found = {p for p, verdict in zip(unsure, overlapped(is_data, unsure, compute=False)) if verdict}
     suffixes = {path.suffix.lower() for path in found if path.suffix[1:2].isalpha()}
-    suffixes.update(_HDF5_SUFFIXES)
+    suffixes.update(HDF5_SUFFIXES)
     return sorted((p for p in paths if p.suffix.lower() in suffixes or p in found), key=natural_key)
 
 
 def _is_data(path: Path) -> bool:
-    if path.suffix.lower() in _HDF5_SUFFIXES:
+    if path.suffix.lower() in HDF5_SUFFIXES:
         return True
     with RawFile(path) as raw:
         return access.is_hdf5(raw)

@@ -28,8 +28,7 @@ from amsrecord.errors import (
     MissingNameError,
 )
 
-NOT_FEATURES = (names.PREDICATE, names.WEIGHT, names.MASK)
-
+NEVER_SCALED = (names.PREDICATE, names.WEIGHT, names.MASK)  # whoever stored or added them
 _GROUP = f"{names.GROUP}/stats"  # a reader passes over a file that has only this
 _VERSION = 2  # only where axes are pooled, which version 1 would apply to the wrong ones
 _FLOAT64 = np.dtype(np.float64)
@@ -96,7 +95,10 @@ class Stats(Mapping[str, FieldStats]):
 
     def __getitem__(self, field: str) -> FieldStats:
         if field not in self._fields:
-            raise MissingNameError(f"no statistics of {field!r}; there are {listing(self._fields)}")
+            raise MissingNameError(
+                f"no statistics of {field!r}; there are {listing(self._fields)}. "
+                "Compute them on a Dataset that has it"
+            )
         return self._fields[field]
 
     def __iter__(self) -> Iterator[str]:
@@ -134,15 +136,18 @@ class Stats(Mapping[str, FieldStats]):
         result = dict(batch)
         for name, given in batch.items():
             values, is_float = affine.as_array(given)
-            if name in NOT_FEATURES or not (is_float or name in self) or not self[name].is_feature:
+            is_unknown = name not in self and (name in NEVER_SCALED or not is_float)
+            if is_unknown or not self[name].is_feature:
                 continue
             wanted, pooled = self[name].mean.shape, self[name].pooled_axes
             kept = tuple(values.shape)[: max(0, values.ndim - pooled)]
             if kept[max(0, len(kept) - len(wanted)) :] != wanted:
+                row = wanted + ("any",) * pooled
                 raise ArgumentError(
-                    f"{name!r} has shape {tuple(values.shape)}, but the statistics are of rows "
-                    f"of shape {wanted + ('any',) * pooled}: compute them on the same columns, "
-                    "or pick those with stats.select(columns)"
+                    f"{name!r} has rows of shape {tuple(values.shape)[-len(row) :]}, but the "
+                    f"statistics are of rows of shape {row}: compute them on the same columns"
+                    + ", or if it has some of theirs, pick those with stats.select(columns)"
+                    * bool(self[name].names)
                 )
             result[name] = affine.apply(values, is_float, *self._affine[name], inverse=inverse)
         return result

@@ -14,9 +14,9 @@ from amsrecord._format.fields import Field
 from amsrecord._hdf5.values import TEXT, check_fits
 from amsrecord._read.moments import Moments
 from amsrecord._read.overlap import overlapped
-from amsrecord._read.stats import NOT_FEATURES, FieldStats, Stats
+from amsrecord._read.stats import NEVER_SCALED, FieldStats, Stats
 from amsrecord._read.table import Progress, Table
-from amsrecord.errors import ArgumentError, ArgumentTypeError, Error
+from amsrecord.errors import ArgumentError, ArgumentTypeError, Error, warn
 
 Summary = dict[str, Moments]
 
@@ -53,7 +53,9 @@ def summarize(
         for name, field in numeric.items()
     }
     blank = _blank(table, pooled)
-    weighted = weighted and names.WEIGHT in numeric
+    if weighted and names.WEIGHT in numeric and not numeric[names.WEIGHT].is_bookkeeping:
+        warn("the field 'weight' is the file's own, and no sample's: every row counts once")
+    weighted = weighted and names.WEIGHT in numeric and numeric[names.WEIGHT].is_bookkeeping
     tasks = list(_tasks(table, weighted, pooled))
     if comm is None:
         results = _run_here(tasks) if executor is None else _run_on(executor, tasks)
@@ -180,7 +182,7 @@ def _finish(field: Field, moments: Moments, weighted: bool, pooled: int) -> Fiel
     return FieldStats(
         **{key: value.reshape(_kept(field, pooled)) for key, value in arrays.items()},
         names=field.columns,
-        is_feature=field.takes_dtype and field.name not in NOT_FEATURES,
+        is_feature=field.takes_dtype and field.is_feature and field.name not in NEVER_SCALED,
         pooled_axes=pooled,
         dtype=field.dtype,
     )

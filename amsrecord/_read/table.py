@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from amsrecord._checks import Array, DType
-from amsrecord._format.fields import Field
+from amsrecord._format.fields import PREDICATE, Field
 from amsrecord._hdf5.values import check_fits
 from amsrecord._io import pace
 from amsrecord._read.overlap import run_all
@@ -88,6 +88,10 @@ class Table:
         return self.of(
             {k: f._replace(dtype=dtype) if f.takes_dtype else f for k, f in self.fields.items()}
         )
+
+    def count_surrogate(self, batch: Batch) -> int:
+        flags = self.fields.get(PREDICATE.name)
+        return int(np.count_nonzero(batch[flags.name])) if flags and flags.is_bookkeeping else 0
 
     def empty(self, rows: int) -> Batch:
         if rows * self.row_bytes > _BLOCK_BYTES:

@@ -23,6 +23,7 @@ from amsrecord._store.rankfile import Commit, RankFile
 from amsrecord.errors import ArgumentError, DataError, FileError, add_way_out, warn
 
 WATCH_SECONDS = 1.0  # between two looks at whether the file is still there
+_ANOTHER_JOB = "If this is another job, as of a sweep, give it a name of its own with run="
 
 
 class Appender:
@@ -166,12 +167,16 @@ class Appender:
         last = self.last_step
         own = self._stretches or self._idle_step >= 0
         if last is not None and (number < last or (number == last and not own)):
-            raise ArgumentError(
-                f"step {number} does not come after step {last}, the last one given for "
-                f"{self.file.path}. "
-                f"To restart from a checkpoint, open the Recorder with restart_step={number}, "
-                "which drops the rows from that step on"
-            )
+            problem = f"step {number} does not come after step {last}, the last one given for "
+            problem += f"{self.file.path}. "
+            problem += "Steps must not decrease" if own else _ANOTHER_JOB
+            self.flush()
+            if (count := self.file.rows_from(number)) is not None:
+                problem += (
+                    f". Only to restart this run from a checkpoint, open the Recorder with "
+                    f"restart_step={number}, which drops its {count:,} rows from that step on"
+                )
+            raise ArgumentError(problem)
         return number
 
     def _start(self, expected: Expected, *, stepped: bool) -> None:

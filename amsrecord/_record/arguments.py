@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from amsrecord._arrays import as_numpy, table_columns
 from amsrecord._checks import Array, listing
 from amsrecord._format.fields import Shape
-from amsrecord._hdf5.values import has_masked_entries
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 NUMBERS = (bool, int, float)  # Python's own, which have no width
@@ -26,24 +26,7 @@ DECLARE = (
 def to_numpy(value: Any, what: str) -> Array:
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
-    if has_masked_entries(value):
-        raise ArgumentError(
-            f"{what} has masked entries: fill them with .filled(np.nan), "
-            "or pass its .data and drop the rows with where="
-        )
-    if hasattr(getattr(value, "dtype", None), "na_value") and value.isna().any():
-        raise ArgumentError(f"{what} has missing entries: fill them, or drop their rows")
-    try:
-        if hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
-            value = value.detach()
-            if value.is_floating_point() and value.element_size() < 4:
-                value = value.float()  # NumPy has no bfloat16
-            value = value.cpu().resolve_neg()
-        elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
-            value = value.get()
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ArgumentTypeError(f"{what} is not an array that NumPy can view: {error}") from None
+    array = as_numpy(value, what)
     if array.dtype.name == "bfloat16":  # JAX
         return array.astype(np.float32)
     if array.dtype.kind not in "biuf":
@@ -72,8 +55,9 @@ def split_side(value: Any, side: str, shapes: Mapping[str, Shape], grid: Shape) 
     """Tell the forms of argument apart by type, never by shape."""
     if isinstance(value, Mapping):
         return _named(list(value.keys()), list(value.values()), side, shapes, grid)
-    if hasattr(value, "columns") and hasattr(value, "iloc"):  # pandas
-        return _named(list(value.columns), [column for _, column in value.items()], side, {}, grid)
+    if (table := table_columns(value, side)) is not None:
+        keys, items = [key for key, _ in table], [column for _, column in table]
+        return _named(keys, items, side, {} if hasattr(value, "iloc") else shapes, grid)
     if isinstance(value, list | tuple):
         return _listed(value, side, grid)
     array = to_numpy(value, side)

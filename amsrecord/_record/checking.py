@@ -26,6 +26,7 @@ from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 Checked = dict[str, Any]  # `Values`: views of the caller's arrays, unless they had to change
 
+_AS_EXTRAS = ". Numbers that must stay exact, such as those of cells, belong in extras="
 _KINDS = {bool: "b", int: "iu", float: "f"}
 
 
@@ -71,7 +72,7 @@ def check_append(
         kept = np.flatnonzero(mask)
         rows, values = len(kept), take(values, kept)
     for key in sides:
-        values[key] = _cast(values[key], fields[key], dtype, known)
+        values[key] = _cast(values[key], fields[key], dtype)
     return rows, values, known
 
 
@@ -188,20 +189,21 @@ def _stored_type(sides: list[Side], known: Expected, rows: int) -> DType:
         raise ArgumentTypeError(
             f"this recording stores {dtype}, so {wide[0].name} values would lose precision: "
             f"convert them first, or allow it with Recorder(..., dtype='{dtype}')"
+            + _AS_EXTRAS
+            * (wide[0].kind != "f")
         )
     return dtype
 
 
-def _cast(segments: list[Array], field: Field, dtype: DType, known: Expected) -> list[Array]:
+def _cast(segments: list[Array], field: Field, dtype: DType) -> list[Array]:
     result, place = [], 0
     for segment in segments:
-        if segment.dtype == dtype or (known.may_narrow and segment.dtype.kind != "f"):
-            result.append(segment.astype(dtype, copy=False))
+        if segment.dtype == dtype:
+            result.append(segment)
         else:
             one = segment.shape[1] == 1 and field.columns
-            result.append(
-                cast(segment, dtype, f"column {field.columns[place]!r}" if one else field.name)
-            )
+            what = f"column {field.columns[place]!r}" if one else field.name
+            result.append(cast(segment, dtype, what, _AS_EXTRAS * (segment.dtype.kind != "f")))
         place += segment.shape[1]
     return result
 

@@ -18,6 +18,8 @@ from amsrecord._store.engine import Additions
 from amsrecord._store.rankfile import RankFile
 from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, warn
 
+_LARGEST_GZIP_CHUNK = 2**26
+
 
 def check_units(units: Any) -> dict[str, str]:
     units = {} if units is None else units
@@ -40,7 +42,11 @@ def check_attrs(attrs: Any) -> dict[str, Array]:
         values.check_text(key, "a key of attrs")
         if not key or not names.is_users(key):
             raise ArgumentError(f"the attribute name {key!r} is reserved: choose another")
-    return {key: values.storable(value, f"attrs[{key!r}]").copy() for key, value in attrs.items()}
+    advice = "keep it in a file of its own, as with ArrayFile.write"
+    return {
+        key: values.storable_attribute(value, f"attrs[{key!r}]", advice).copy()
+        for key, value in attrs.items()
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,6 +124,12 @@ class Options:
                 raise ArgumentError(
                     f"chunk_rows={chunk_rows} gives {name!r} chunks of 4 GiB or more, which HDF5 "
                     "cannot store: leave it out"
+                )
+            is_slow = compression and chunk_rows * field.row_bytes > _LARGEST_GZIP_CHUNK
+            if is_slow and chunk_rows > 1 and name not in found.arrays:
+                raise ArgumentError(
+                    f"chunk_rows={chunk_rows} gives {name!r} compressed chunks of over 64 MiB, "
+                    "and each is written and read whole: leave it out"
                 )
         stored = file.stored_attributes(self.attrs)
         for key, value in stored.items():

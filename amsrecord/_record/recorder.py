@@ -133,7 +133,10 @@ class Recorder:
                     prefix, options.rank, predicate=not store_predicate
                 )
                 if other.exists():
-                    warn(f"restart_step leaves {other} as it is: `amsrecord rollback` can cut it")
+                    warn(
+                        f"restart_step leaves {other} as it is: `amsrecord rollback` can cut it, "
+                        "and its dry run says by how many rows"
+                    )
             file.tidy()
             self._appender = kind(file, expected, options)
         except BaseException:

@@ -16,6 +16,11 @@ from amsrecord._io.locks import WriterFile
 from amsrecord._store.engine import Additions
 from amsrecord.errors import DataError
 
+COPY_IT = (
+    "Record under another prefix, or copy it to another directory with `amsrecord convert` "
+    "and go on there"
+)
+
 
 def check_extendable(survey: Survey) -> list[int]:
     """Raise unless h5py can append to every array. Returns where their headers lie."""
@@ -24,8 +29,7 @@ def check_extendable(survey: Survey) -> list[int]:
         dataset = access.lookup_dataset(survey.file, name, path)
         if dataset.chunks is None or dataset.maxshape[0] is not None:
             raise DataError(
-                f"{path}: {name!r} has a fixed size, so it cannot be appended to. "
-                "Record under another prefix, or rewrite it with `amsrecord convert`"
+                f"{path}: {name!r} has a fixed size, so it cannot be appended to. " + COPY_IT
             )
         require_filters(dataset, f"{path}: {name!r}")
         headers.append(h5py.h5o.get_info(dataset.id).addr + survey.file.userblock_size)

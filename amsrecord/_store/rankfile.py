@@ -31,11 +31,13 @@ from amsrecord._store.direct.engine import DirectEngine
 from amsrecord._store.direct.verify import CheckedFile, check_file
 from amsrecord._store.engine import Additions, Engine
 from amsrecord._store.history import History, read_history, rows_before
-from amsrecord._store.hyperslab import HyperslabEngine, check_extendable
-from amsrecord.errors import DataError, FileError, add_way_out, is_damage
+from amsrecord._store.hyperslab import COPY_IT, HyperslabEngine, check_extendable
+from amsrecord.errors import DataError, FileError, add_way_out, is_damage, tolerating
 
 _FILL_BYTES = 2**23
-_MOVE_AWAY = "Run `amsrecord repair` on it, move it away, or record under another prefix"
+_IF_DAMAGED = (
+    "Record under another prefix. Or mend it: `amsrecord repair` says how many rows it can save"
+)
 
 
 class Commit(NamedTuple):
@@ -110,7 +112,7 @@ class RankFile:
             outcome = self._look(lambda survey: self._adopt(survey, frugal)) or State.ABSENT
         except FileError as error:
             if is_damage(error):
-                add_way_out(error, _MOVE_AWAY)
+                add_way_out(error, _IF_DAMAGED)
             raise
         if isinstance(outcome, Unsupported):
             raise outcome
@@ -127,7 +129,7 @@ class RankFile:
             checked = check_file(survey)  # damage stops either engine
         except Damaged as damage:
             raise DataError(
-                f"{self.path} is damaged, so nothing is appended to it: {damage}. {_MOVE_AWAY}"
+                f"{self.path} is damaged, so nothing is appended to it: {damage}. {_IF_DAMAGED}"
             ) from None
         except Unsupported as obstacle:
             if self.direct:
@@ -207,7 +209,6 @@ class RankFile:
             self._create(additions)
         elif additions.attrs or marks or schema != found.schema:
             self._extend(Additions(schema, arrays, {**additions.attrs, **marks}))
-        self._claim.drop_placeholder()
         for field in schema.fields.values():
             path, value = schema.layout.datasets(field)[0], field.absent if field.is_extra else 1
             while (
@@ -224,11 +225,11 @@ class RankFile:
         self._put_back(remnant)
 
     def _create(self, additions: Additions) -> None:
-        old = self._claim.file
+        claim, old = self._claim, self._claim.file
 
         def build() -> tuple[Snapshot, CheckedFile] | None:
             made, published = None, False
-            with Draft(self.path, sole_writer=self._claim.exclusive) as draft:
+            with Draft(self.path, sole_writer=claim.exclusive, hold=claim.hold) as draft:
                 try:
                     if self.direct:
                         made = create(draft.file, additions, inherit)
@@ -299,6 +300,13 @@ class RankFile:
         self._change(lambda engine: engine.shrink(lengths))
         self.tidy()
 
+    def rows_from(self, step: int) -> int | None:
+        """Those that `roll_back` would drop. None if it would refuse."""
+        with tolerating(DataError):
+            kept = self._look(lambda survey: rows_before(survey.file, survey.snapshot, step))
+            return self.rows - int(kept[0]) if kept else 0
+        return None
+
     def stored_attributes(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         def read(survey: Survey) -> dict[str, Any]:
             return {key: survey.file.attrs[key] for key in keys if key in survey.labels.keys}
@@ -350,17 +358,14 @@ def _check_appendable(found: Snapshot) -> None:
     if found.ragged:
         raise DataError(
             f"{path} is ragged ({found.describe_lengths()}), so new rows would not line up. "
-            "Run `amsrecord repair` on it first"
+            + found.repair_advice
         )
     for name, types in (
         (names.PREDICATE, ("uint8", "int8", "bool")),
         (names.WEIGHTS, ("float64",)),
     ):
         if name in found.arrays and (dtype := found.arrays[name].field.dtype).name not in types:
-            raise DataError(
-                f"{path}: {name!r} should be {types[0]}, not {dtype}. "
-                "Record under another prefix, or rewrite it with `amsrecord convert`"
-            )
+            raise DataError(f"{path}: {name!r} should be {types[0]}, not {dtype}. " + COPY_IT)
     if (names.STEPS in found.arrays) != (names.ROLLBACKS in found.arrays):
         raise DataError(
             f"{path} has only one of {names.STEPS!r} and {names.ROLLBACKS!r}. "

@@ -30,6 +30,7 @@ from amsrecord._store.direct.engine import DirectEngine
 from amsrecord._store.engine import Additions, Engine
 from amsrecord._store.hyperslab import HyperslabEngine
 from amsrecord._store.rankfile import Commit
+from amsrecord.errors import DataError
 
 _BLOCK_BYTES = 2**23
 
@@ -73,6 +74,36 @@ def save_rows(old: h5py.File, rows: Mapping[str, Ranges], path: Path) -> None:
         editor.edit(create)
         for name, ranges in rows.items():
             _append(editor, f"{names.GROUP}/cut/{name}/values", _blocks(old[name], ranges))
+
+
+def check_rewritable(survey: Survey, kept: Ranges) -> None:
+    """Raise if a copy with only these rows would lose or falsify anything else."""
+    found, old = survey.snapshot, survey.file
+    lengths = set(found.lengths.values())
+
+    def follows_rows(link: bytes, about: Any) -> str | None:
+        """Links are visited, since a visit of objects would walk the damaged chunk trees."""
+        name = link.decode(errors="replace")
+        is_other = name not in found.arrays and name != names.DOMAIN
+        item = old[link] if is_other and about.type == h5py.h5l.TYPE_HARD else None
+        shape = item.shape if isinstance(item, h5py.Dataset) else None
+        return name if shape and shape[0] in lengths else None
+
+    problem = None
+    if old.userblock_size:
+        problem = "it starts with another program's header, such as MATLAB's"
+    elif any(start for start, _ in kept) and (name := old.id.links.visit(follows_rows, info=True)):
+        problem = f"{name!r} seems to go with its rows, and would no longer line up"
+    else:
+        try:
+            metadata.check_movable(old, found.arrays)
+        except Unsupported as obstacle:
+            problem = str(obstacle)
+    if problem:
+        raise DataError(
+            f"{found.path} is left as it is, since {problem}. To copy its rows to a new file, "
+            "use `amsrecord convert`"
+        )
 
 
 def rewrite(

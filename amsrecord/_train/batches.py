@@ -71,7 +71,8 @@ class Batches:
 
     def _check(self, remainder: str | None) -> None:
         table = self.table
-        check_fits(self._batch_size * table.row_bytes, f"a batch of {self._batch_size:,} rows")
+        what, advice = f"a batch of {self._batch_size:,} rows", "use a smaller batch_size"
+        check_fits(self._batch_size * table.row_bytes, what, advice)
         if self.repeat and remainder:
             raise ArgumentError("with repeat=True every batch is full: leave out remainder=")
         if self.repeat and not table.rows:
@@ -83,15 +84,17 @@ class Batches:
         if self._stats is not None:
             if not isinstance(self._stats, Stats):
                 raise ArgumentTypeError(f"normalize must be data.stats(), not {self._stats!r}")
-            self._normalized(table.empty(0), self._stats)
             for name, field in table.fields.items():
                 known = self._stats[name].names if name in self._stats else field.columns
                 if known != field.columns:
+                    advice = "compute them on the same columns, as with data.stats()"
+                    if field.columns and set(field.columns) <= set(known):
+                        advice += ", or use stats.select(data.input_names + data.output_names)"
                     raise ArgumentError(
                         f"the statistics are of the columns {listing(known)}, but the "
-                        f"data has {listing(field.columns)}: compute them on the same columns, "
-                        "or pick those with stats.select(columns)"
+                        f"data has {listing(field.columns)}: {advice}"
                     )
+            self._normalized(table.empty(0), self._stats)
         if not table.rows:
             warn("the Dataset has no rows, so an epoch has no batch: check the selection")
         elif not self.repeat and self._remainder == "drop" and table.rows < self.global_size:

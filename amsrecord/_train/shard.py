@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from amsrecord import _checks, _ranks
-from amsrecord.errors import ArgumentError, ArgumentTypeError
+from amsrecord.errors import ArgumentTypeError
 
 
 class Shard:
@@ -47,8 +47,4 @@ def resolve(shard: Any) -> tuple[int, int]:
         raise ArgumentTypeError(
             f"shard must be (rank, size), a communicator or 'auto', not {shard!r}"
         )
-    if place.size is None:
-        raise ArgumentError(
-            f"{place.source} gives the rank but not the size: pass shard=(rank, size)"
-        )
-    return resolve((place.rank, place.size))
+    return resolve((place.rank, _ranks.size_of(place)))

@@ -148,3 +148,44 @@ def test_the_overview_takes_the_ends_of_float64(tmp_path):
     data = amsrecord.open(tmp_path)
     assert [column.counts.sum() for column in Counts(data, None).columns] == [2] * 4
     amsrecord.plot.overview(data).savefig(tmp_path / "x.png")
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        (["--steps", "0", "--steps", "4:"], 30),
+        (["--steps", "0, 2 ,4 : 5"], 30),
+        (["--ranks", "0", "--ranks", "1"], 60),
+        (["--columns", "a", "--columns", "output_0"], 60),
+        (["--columns", "a ,output_0"], 60),
+        (["--fields", "inputs", "--fields", " outputs"], 60),
+    ],
+)
+def test_an_option_that_is_repeated_adds_up(cli, options, count):
+    found = json.loads(CliRunner().invoke(main, ["stats", "run", "--json", *options]).stdout)
+    assert found["rows"] == count and {"inputs", "outputs"} <= found["fields"].keys()
+
+
+def test_two_domains_are_refused(cli):
+    assert "once" in cli("stats run --domain gas --domain solid", 2).output
+
+
+@pytest.mark.parametrize("name", ["o.csv", "O.PARQUET", "o.npz", "o.h5 --layout parquet"])
+def test_a_suffix_never_lies(cli, name):
+    assert "ends in" in cli(f"convert run {name}", 2).output
+    assert os.listdir() == ["run"]
+
+
+def test_the_home_directory_and_a_deleted_working_directory(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    os.mkdir("gone")
+    os.chdir("gone")
+    os.rmdir(tmp_path / "gone")
+    for line in ("plot ~/run --output=~/p.png", "stats ~/run -o ~/s.h5", "convert ~/run ~/c.h5"):
+        cli(line)
+    (tmp_path / "list.txt").write_text("run/gas_0.debug.h5\n")
+    for source in ("run", "run/*.h5", "list.txt"):
+        cli(f"check {tmp_path}/{source}")
+    assert {"p.png", "s.h5", "c.h5"} < set(os.listdir(tmp_path))
+    assert "deleted" in cli("info run", 2).output
+    assert_holds(record(tmp_path / "new", 5), 5)

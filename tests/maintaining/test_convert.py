@@ -83,9 +83,9 @@ def test_nothing_is_overwritten_or_left_behind(data, tmp_path):
     with pytest.warns(AmsrecordWarning, match="twice"):
         amsrecord.convert(data, tmp_path / "run" / "all.h5")
     data.files[1].unlink()
-    for layout in ("columns", "parquet"):
+    for layout, target in (("columns", path), ("parquet", tmp_path / "x.parquet")):
         with pytest.raises(FileNotFoundError, match="gas_1"):
-            amsrecord.convert(data, path, layout=layout, overwrite=True)
+            amsrecord.convert(data, target, layout=layout, overwrite=True)
     assert (path.read_text(), sorted(os.listdir(tmp_path))) == ("precious", ["run", "x.h5"])
 
 

@@ -249,7 +249,7 @@ def test_appends_that_are_refused_keep_nothing(tmp_path):
         rec.append(*rows(0, 3), step=5)
         for arguments, step, message in [
             ((rows(3, 5)[0] * 1e38, rows(3, 5)[1]), 5, "row 1 of column 0.*too large for float32"),
-            (rows(3, 5), 4, "restart_step = 4"),
+            (rows(3, 5), 4, "must not decrease"),
             (rows(3, 5), None, "every append of a run"),
             ((*rows(3, 5), [True, False]), 5, "option predicate"),
         ]:

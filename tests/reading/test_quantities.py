@@ -145,9 +145,9 @@ def test_other_arrays_go_by_channel_when_asked(tmp_path):
         file["data"], file["label"], file["weight"] = U, np.arange(12), np.arange(12.0)
     data = amsrecord.open(tmp_path)
     assert data.stats()["data"].mean.shape == (2, 6, 8)
-    found = data.stats(by_channel=True, weighted=True)
-    expected = np.average(U.astype(float).mean((2, 3)), 0, np.arange(12))
-    np.testing.assert_allclose(found["data"].mean, expected)
+    with pytest.warns(amsrecord.AmsrecordWarning, match="the file's own"):
+        found = data.stats(by_channel=True, weighted=True)
+    np.testing.assert_allclose(found["data"].mean, U.astype(float).mean((0, 2, 3)))
     shown = CliRunner().invoke(main, ["stats", str(tmp_path), "--by-channel", "--json"]).stdout
     assert len(json.loads(shown)["fields"]["data"]["mean"]) == 2
 

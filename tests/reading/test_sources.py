@@ -71,7 +71,7 @@ def test_sources_that_give_nothing(tmp_path):
         with pytest.raises(FileNotFoundError, match=message):
             amsrecord.open(source)
     np.save(tmp_path / "a.npy", np.zeros(3))
-    with pytest.raises(DataError, match="neither"):
+    with pytest.raises(DataError, match="NumPy array"):
         amsrecord.open(tmp_path / "a.npy")
 
 
@@ -82,9 +82,3 @@ def test_the_list_of_caffe(shared):
     assert batch["data"].shape == (20, 8, 6, 5)
     np.testing.assert_array_equal(batch["data"].ravel(), np.arange(4800))
     assert batch["label"].ravel().tolist() == list(range(1, 11)) * 2
-
-
-def test_a_backup_beside_its_original_is_pointed_out(folder):
-    (folder / "gas_2.h5.bak").write_bytes((folder / "gas_2.h5").read_bytes())
-    with pytest.warns(AmsrecordWarning, match="bak is a copy of"):
-        amsrecord.open(folder)

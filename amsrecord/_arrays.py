@@ -1,0 +1,127 @@
+"""Other libraries' arrays and tables as NumPy's, by their protocols. No gap becomes a value."""
+
+from typing import Any
+
+import numpy as np
+
+from amsrecord._checks import Array, DType
+from amsrecord.errors import ArgumentError, ArgumentTypeError
+
+# By the format strings of Arrow's C data interface.
+_ARROW_TYPES = dict(zip("bcCsSiIlLefg", map(np.dtype, "?bBhHiIqQefd")))
+_STRUCT, _FIXED_LIST = "+s", "+w:"
+
+
+def as_numpy(value: Any, what: str) -> Array:
+    """Of any type. Masked entries and nulls are refused."""
+    if hasattr(getattr(value, "dtype", None), "na_value") and np.any(value.isna()):
+        raise _missing(what)
+    try:
+        if _is_arrow(value):
+            schema, stream = _stream(value)
+            chunks = list(stream)
+            if _type_of(schema):
+                return _joined(schema, [(chunk, 0, len(chunk)) for chunk in chunks], what)
+            if any(chunk.view().null_count for chunk in chunks):
+                raise _missing(what)
+        elif hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
+            value = value.detach()
+            if value.is_floating_point() and value.element_size() < 4:
+                value = value.float()  # NumPy has no bfloat16
+            value = value.cpu().resolve_neg()
+        elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+            value = value.get()
+        elif hasattr(value, "__dask_graph__"):  # whose own conversion drops a mask
+            value = value.compute()
+        array = np.asanyarray(value)
+    except ArgumentError:
+        raise
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentTypeError(f"{what} is not an array that NumPy can view: {error}") from None
+    if has_masked_entries(array):
+        raise ArgumentError(
+            f"{what} has masked entries: fill them, as with .filled(np.nan), "
+            "or leave out their rows"
+        )
+    return np.asarray(array)
+
+
+def has_masked_entries(value: Any) -> bool:
+    mask = getattr(value, "mask", False) if isinstance(value, np.ndarray) else False
+    return mask is not False and np.asarray(mask).dtype == bool and bool(np.any(mask))
+
+
+def table_columns(value: Any, what: str) -> list[tuple[Any, Any]] | None:
+    """The names and values of a table's columns. None if it is no table."""
+    if hasattr(value, "columns") and hasattr(value, "iloc"):
+        return list(value.items())
+    if not _is_arrow(value):
+        return None
+    schema, stream = _stream(value)
+    if schema.format != _STRUCT:
+        return None  # with nothing taken from a stream that can be read only once
+    chunks = list(stream)
+    if any(chunk.view().null_count for chunk in chunks):
+        raise _missing(what)
+    columns = []
+    for index, own in enumerate(schema.children):
+        label = f"{what}[{own.name!r}]"
+        if not _type_of(own):
+            raise ArgumentTypeError(
+                f"{label} must hold booleans, integers, floats or fixed-size arrays of them: "
+                "cast that column, or leave it out"
+            )
+        parts = [(chunk.child(index), chunk.offset, len(chunk)) for chunk in chunks]
+        columns.append((own.name, _joined(own, parts, label)))
+    return columns
+
+
+def _is_arrow(value: Any) -> bool:
+    """Not pandas and its like, whose export makes a null of NaN, and a column of the index."""
+    exports = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+    return exports and not hasattr(value, "iloc")
+
+
+def _stream(value: Any) -> tuple[Any, Any]:
+    import nanoarrow
+
+    stream = nanoarrow.c_array_stream(value)
+    return stream.get_schema(), stream
+
+
+def _type_of(schema: Any) -> tuple[DType, tuple[int, ...]] | None:
+    """With the shape of one value."""
+    if schema.format.startswith(_FIXED_LIST) and (inner := _type_of(schema.child(0))):
+        return inner[0], (int(schema.format.removeprefix(_FIXED_LIST)), *inner[1])
+    is_number = schema.format in _ARROW_TYPES and schema.dictionary is None
+    return (_ARROW_TYPES[schema.format], ()) if is_number else None
+
+
+def _joined(schema: Any, parts: list[tuple[Any, int, int]], what: str) -> Array:
+    """Each part is a chunk, and the start and the count of its values to take."""
+    dtype, shape = _type_of(schema) or (np.dtype(float), ())
+    arrays = [_flat(*part, what).reshape(part[2], *shape) for part in parts if part[2]]
+    return (
+        arrays[0] if len(arrays) == 1 else np.concatenate([np.empty((0, *shape), dtype), *arrays])
+    )
+
+
+def _flat(chunk: Any, start: int, count: int, what: str) -> Array:
+    view, kind, first = chunk.view(), chunk.schema.format, chunk.offset + start
+
+    def bits(buffer: Any) -> Array:
+        packed = np.frombuffer(buffer, np.uint8)[first // 8 : (first + count + 7) // 8]
+        return np.unpackbits(packed, bitorder="little")[first % 8 :][:count].view(bool)
+
+    if view.null_count and not bits(view.buffer(0)).all():
+        raise _missing(what)
+    if kind.startswith(_FIXED_LIST):
+        size = int(kind.removeprefix(_FIXED_LIST))
+        return _flat(chunk.child(0), first * size, count * size, what)
+    if kind == "b":
+        return bits(view.buffer(1))
+    return np.frombuffer(view.buffer(1), _ARROW_TYPES[kind])[first : first + count]
+
+
+def _missing(what: str) -> ArgumentError:
+    return ArgumentError(f"{what} has missing entries (nulls): fill them, or drop their rows")

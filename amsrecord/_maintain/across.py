@@ -1,0 +1,115 @@
+"""What `check` finds by comparing files: with each other, and with the other ranks of their run."""
+
+import fnmatch
+import glob
+import shlex
+from collections.abc import Hashable, Iterator, Mapping
+from pathlib import Path
+
+from amsrecord._checks import listing
+from amsrecord._format import names
+from amsrecord._format.snapshot import Snapshot
+from amsrecord._maintain.report import Finding, spans
+from amsrecord._read import twins
+from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.catalog import common_schema
+from amsrecord._read.filters import Numbers, Steps
+from amsrecord._read.overlap import overlapped
+from amsrecord._read.sources import Found
+from amsrecord._read.view import View
+from amsrecord.errors import DataError
+
+
+def about(domain: str | None) -> str:
+    return "the data" if domain is None else f"domain {domain!r}"
+
+
+def across_files(
+    found: Found, files: list[Snapshot], last_steps: Mapping[Path, int]
+) -> Iterator[Finding]:
+    for file, text in twins.repeats(found, files):
+        message, advice = f"{text}, so rows come twice", f"{twins.TWICE_ADVICE}."
+        yield Finding(
+            kind="same_rows", severity="note", path=file.path, message=message, advice=advice
+        )
+    if mixed := twins.mixed_domains(files):
+        advice = f"{twins.DOMAINS_ADVICE}."
+        yield Finding(kind="domains", severity="note", message=mixed, advice=advice)
+    domains: dict[str | None, list[Snapshot]] = {}
+    for file in files:
+        domains.setdefault(file.schema.domain_name, []).append(file)
+    if len(named := [domain for domain in domains if domain is not None]) > 1:
+        message = f"the files are of {len(named)} domains: {listing(named)}"
+        advice = "Open one at a time, with domain_name= or --domain."
+        yield Finding(kind="domains", severity="note", message=message, advice=advice)
+    elif named:  # files without a domain are read together with these
+        domains[named[0]] += domains.pop(None, [])
+    for domain, group in domains.items():
+        try:
+            common_schema(group)
+        except DataError as error:
+            advice = "They cannot be one Dataset: move each kind to a directory of its own."
+            message = f"{about(domain)}: {error}"
+            yield Finding(kind="mismatch", severity="error", message=message, advice=advice)
+        runs: dict[Hashable, list[Snapshot]] = {}
+        for file in group:
+            prefix = names.parse_file_name(file.path.name)[0]
+            runs.setdefault((file.path.parent, prefix, file.schema.run), []).append(file)
+        for run in runs.values():
+            subject = about(domain) + f" in {run[0].path.parent}" * (len(runs) > 1)
+            yield from _rank_gap(subject, run)
+            yield from _uneven_steps(subject, [f for f in run if f.path in last_steps], last_steps)
+
+
+def _rank_gap(subject: str, files: list[Snapshot]) -> Iterator[Finding]:
+    ranks = {file.rank for file in files if names.parse_file_name(file.path.name)[1] is not None}
+    numbers = {rank for rank in ranks if rank is not None}
+    # A far larger number in a file's name is a date or a job, not a rank.
+    if numbers and len(numbers) <= max(numbers) < 2**20:
+        absent = sorted(set(range(max(numbers))) - numbers)
+        yield Finding(
+            kind="rank_gap",
+            severity="note",
+            message=f"{subject}: no rows from rank {spans(absent)}",
+            advice="That is normal for idle ranks. Otherwise, look for their files.",
+        )
+
+
+def _uneven_steps(
+    subject: str, files: list[Snapshot], last_steps: Mapping[Path, int]
+) -> Iterator[Finding]:
+    ends = [(last_steps[file.path], file.path.name) for file in files]
+    if not ends or min(ends)[0] == max(ends)[0]:
+        return
+    (first, early), (last, late) = min(ends), max(ends)
+    ahead = [file for file in files if last_steps[file.path] > first]
+    later = [Steps(Numbers.parse("steps", slice(first + 1, None), 0))]
+
+    def rows_ahead(file: Snapshot) -> int:
+        return View(CachedFile(file, reported_holes=True), file.rows).narrowed(later).count
+
+    count = sum(overlapped(rows_ahead, ahead, compute=False))
+    command = shlex.join(["amsrecord", "rollback", *_just(files, ahead), "--step", str(first + 1)])
+    yield Finding(
+        kind="uneven_steps",
+        severity="note",
+        step=first,
+        rows=count,
+        message=f"{subject}: the ranks stop at different steps, from {first} ({early}) "
+        f"to {last} ({late})",
+        advice="That is normal after a kill, or with sampling, and the rows are sound. Only if "
+        f"every step must be whole, `{command}` with --apply drops {count:,} of "
+        f"{sum(file.rows for file in files):,} rows for good.",
+    )
+
+
+def _just(files: list[Snapshot], needed: list[Snapshot]) -> list[str]:
+    """A short source with the `needed` files of one folder, and none but `files`."""
+    folder, own = files[0].path.parent, {file.path.name for file in files}
+    there = set(glob.glob("*", root_dir=folder))
+    if there <= own:
+        return [str(folder)]
+    pattern = glob.escape(names.parse_file_name(files[0].path.name)[0]) + "_*.h5"
+    if own == set(fnmatch.filter(there, pattern)):
+        return [str(folder / pattern)]
+    return [str(file.path) for file in needed]

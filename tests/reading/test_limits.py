@@ -1,0 +1,50 @@
+"""What cannot be done is refused at once, and by name."""
+
+import numpy as np
+import pytest
+from support import python, record, rows, run, write_arrays
+
+import amsrecord
+from amsrecord import Recorder
+
+
+@pytest.mark.parametrize(
+    ("values", "says"), [(np.ones(3, np.longdouble), "long double"), (np.ones((3, 0)), "no column")]
+)
+def test_what_parquet_cannot_hold(tmp_path, values, says):
+    data = amsrecord.open(write_arrays(tmp_path / "a.h5", x=values, y=np.ones(3)))
+    with pytest.raises(amsrecord.DataError, match=says):
+        amsrecord.convert(data, tmp_path / "a.parquet", layout="parquet")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+
+
+def test_under_a_limit_on_address_space(tmp_path):
+    source = """
+        import h5py, pytest, resource, warnings
+        data = amsrecord.open(sys.argv[1])
+        with h5py.File(sys.argv[2], "w") as file:
+            file.create_dataset("x", (2**27, 2), "f8")
+        with warnings.catch_warnings(record=True):
+            large = amsrecord.open(sys.argv[2])
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**29, -1))
+        for read in (large.read, lambda: large.column("x"), lambda: large[::2], large.to_pandas):
+            with pytest.raises(amsrecord.Error, match="ulimit -v"):
+                read()
+        for shuffle in (False, True):
+            for options in ({"repeat": True}, {"remainder": "pad"}, {}):
+                with pytest.raises(amsrecord.Error, match="smaller batch_size"):
+                    amsrecord.Loader(data, 10**8, shuffle=shuffle, **options)
+            (batch,) = amsrecord.Loader(data, 10**6, shuffle=shuffle)
+            assert sorted(batch["inputs"][:, 0]) == list(range(100))
+    """
+    run(python(source, record(tmp_path, 100), tmp_path / "large.h5"))
+
+
+def test_options_that_would_stall_or_fail_later(tmp_path, engine):
+    with pytest.raises(ValueError, match="64 KB"):
+        Recorder(tmp_path, "gas", attrs={"mesh": np.zeros(10_000)}, engine=engine)
+    options = {"compression": "gzip", "chunk_rows": 2**27, "engine": engine}
+    with pytest.raises(ValueError, match="chunk_rows"), Recorder(tmp_path, "gas", **options) as rec:
+        rec.append(*rows(0, 5))
+    assert not list(tmp_path.iterdir())
