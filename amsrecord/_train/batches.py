@@ -72,7 +72,8 @@ class Batches:
     def _check(self, remainder: str | None) -> None:
         table = self.table
         what, advice = f"a batch of {self._batch_size:,} rows", "use a smaller batch_size"
-        check_fits(self._batch_size * table.row_bytes, what, advice)
+        index_bytes = 32 * self._shuffle  # a feed has several numbers for each place in a batch
+        check_fits(self._batch_size * (table.row_bytes + index_bytes), what, advice)
         if self.repeat and remainder:
             raise ArgumentError("with repeat=True every batch is full: leave out remainder=")
         if self.repeat and not table.rows:

@@ -2,7 +2,10 @@
 
 import dataclasses
 import inspect
+import re
 from pathlib import Path
+
+from support import ROOT
 
 import amsrecord
 import amsrecord.plot
@@ -51,3 +54,9 @@ def surface():
 
 def test_the_public_surface():
     assert list(surface()) == Path(__file__).with_name("public.txt").read_text().splitlines()
+
+
+def test_the_reference_has_every_name_and_no_other():
+    rows = re.findall(r"^\| (`.*?) \| \S", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    listed = [name for row in rows for name in re.findall("`(.*?)`", row)]
+    assert sorted(listed) == sorted(line.removeprefix("amsrecord.") for line in surface())
