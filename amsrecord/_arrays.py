@@ -1,11 +1,12 @@
 """Other libraries' arrays and tables as NumPy's, by their protocols. No gap becomes a value."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from amsrecord._checks import Array, DType
-from amsrecord.errors import ArgumentError, ArgumentTypeError
+from amsrecord.errors import ArgumentError, ArgumentTypeError, Error
 
 # By the format strings of Arrow's C data interface.
 _ARROW_TYPES = dict(zip("bcCsSiIlLefg", map(np.dtype, "?bBhHiIqQefd")))
@@ -14,15 +15,21 @@ _STRUCT, _FIXED_LIST = "+s", "+w:"
 
 def as_numpy(value: Any, what: str) -> Array:
     """Of any type. Masked entries and nulls are refused."""
+    if hasattr(value, "__dask_graph__"):  # whose own conversion drops a mask
+        value = value.compute()
     if hasattr(getattr(value, "dtype", None), "na_value") and np.any(value.isna()):
         raise _missing(what)
+    if isinstance(nulls := getattr(value, "null_count", 0), int) and nulls > 0:
+        raise _missing(what)
     try:
-        if _is_arrow(value):
+        if isinstance(value, list | tuple):
+            value = [item if np.isscalar(item) else as_numpy(item, what) for item in value]
+        elif _is_arrow(value):
             schema, stream = _stream(value)
             chunks = list(stream)
             if _type_of(schema):
                 return _joined(schema, [(chunk, 0, len(chunk)) for chunk in chunks], what)
-            if any(chunk.view().null_count for chunk in chunks):
+            if any(map(_has_nulls, chunks)):
                 raise _missing(what)
         elif hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
             value = value.detach()
@@ -31,10 +38,8 @@ def as_numpy(value: Any, what: str) -> Array:
             value = value.cpu().resolve_neg()
         elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
             value = value.get()
-        elif hasattr(value, "__dask_graph__"):  # whose own conversion drops a mask
-            value = value.compute()
         array = np.asanyarray(value)
-    except ArgumentError:
+    except Error:
         raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise ArgumentTypeError(f"{what} is not an array that NumPy can view: {error}") from None
@@ -66,6 +71,8 @@ def table_columns(value: Any, what: str) -> list[tuple[Any, Any]] | None:
     columns = []
     for index, own in enumerate(schema.children):
         label = f"{what}[{own.name!r}]"
+        if re.fullmatch(r"__index_level_[0-9]+__", own.name or ""):
+            continue  # what pyarrow makes of a DataFrame's index
         if not _type_of(own):
             raise ArgumentTypeError(
                 f"{label} must hold booleans, integers, floats or fixed-size arrays of them: "
@@ -77,9 +84,15 @@ def table_columns(value: Any, what: str) -> list[tuple[Any, Any]] | None:
 
 
 def _is_arrow(value: Any) -> bool:
-    """Not pandas and its like, whose export makes a null of NaN, and a column of the index."""
+    """Not pandas or xarray, whose exports make a null of NaN, and a column of the index."""
     exports = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
-    return exports and not hasattr(value, "iloc")
+    is_array = isinstance(getattr(value, "dtype", None), np.dtype)
+    return exports and not is_array and not hasattr(value, "iloc")
+
+
+def _has_nulls(chunk: Any) -> bool:
+    inner = [*chunk.children, *([] if chunk.dictionary is None else [chunk.dictionary])]
+    return bool(chunk.view().null_count) or any(map(_has_nulls, inner))
 
 
 def _stream(value: Any) -> tuple[Any, Any]:

@@ -103,5 +103,6 @@ def extra(module: str, name: str) -> ModuleType:
     except ImportError as error:
         raise MissingExtraError(
             f"this needs {module}, which the {name!r} extra brings: "
-            f'run pip install ".[{name}]" in the amsrecord checkout ({error})'
+            f'run pip install {module.partition(".")[0]}, or pip install ".[{name}]" in a clone '
+            f"({error})"
         ) from error

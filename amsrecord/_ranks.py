@@ -113,7 +113,7 @@ def place(comm: Any = None) -> Place:
     raise ArgumentError(
         f"the launcher started several processes ({launched.source}={launched.rank}), but "
         "MPI.COMM_WORLD has size 1, so each would be rank 0. Use the mpiexec of the MPI "
-        "library that mpi4py loads, or give the rank explicitly"
+        "library that mpi4py loads, or give a Recorder its rank="
     )
 
 
@@ -155,6 +155,6 @@ def _number(variable: str) -> int:
     if not text.isdecimal():
         raise ArgumentError(
             f"the environment has {variable}={text!r}, which is not a whole number: "
-            "unset it, or give the rank explicitly"
+            "unset it, or give a Recorder its rank="
         )
     return int(text)

@@ -1,6 +1,6 @@
 # Gives amsrecord::amsrecord, to add_subdirectory and, once installed, to find_package.
 cmake_minimum_required(VERSION 3.16)
-project(amsrecord VERSION 1.0.0 LANGUAGES C)
+project(amsrecord VERSION 1.1.0 LANGUAGES C)
 include(CheckLanguage)
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)

@@ -36,6 +36,14 @@ static void drop_lock_file(amsrecord *rec) {
 
 static Hold hold_of(const amsrecord *rec) { return rec->lock_file.fd < 0 ? ALONE : SHARED; }
 
+/* After a kill, whoever may write to the directory must be able to take the lock. */
+static void share_lock_file(const amsrecord *rec) {
+    struct stat folder, own;
+    if (stat(rec->folder, &folder) || fstat(rec->lock_file.fd, &own)) return;
+    mode_t writers = folder.st_mode & 0022;
+    if (writers) (void)fchmod(rec->lock_file.fd, (own.st_mode & 0666) | writers | writers << 1);
+}
+
 /* Takes a hidden lock file beside the path, and the file itself if there is one. */
 static int claim(amsrecord *rec) {
     char name[LONGEST_PATH];
@@ -44,6 +52,7 @@ static int claim(amsrecord *rec) {
     int code = amsrecord_io_lock(&rec->lock_file, name, O_CREAT, LOCK_FILE);
     /* A full quota must not stop a restart. The file's own lock then does the job. */
     if (code == AMSRECORD_ERROR_LOCKED || (code && access(rec->path, F_OK))) return code;
+    if (!code) share_lock_file(rec);
     return amsrecord_io_lock(&rec->file, rec->path, 0, hold_of(rec));
 }
 

@@ -1,3 +1,6 @@
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import click
@@ -34,4 +37,5 @@ def demo(directory: Path, steps: int) -> None:
         say("  density, energy -> pressure, sound_speed, temperature")
         say(f"  {count(len(files), 'file')} in {directory}, one for each rank, {stored}")
         say(f"  appending took {seconds / steps * 1e6:,.0f} µs a step")
-        say(f"Next: amsrecord info, check, stats or plot {directory}")
+        program = "amsrecord" if shutil.which("amsrecord") else sys.argv[0]
+        say(f"Next: {shlex.join([program, 'info', str(directory)])}")

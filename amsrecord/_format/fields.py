@@ -62,6 +62,10 @@ class Field(NamedTuple):
         return {tensor.name: tensor.shape for tensor in self.tensors}
 
     @property
+    def is_weights(self) -> bool:
+        return self.is_bookkeeping and self.name != names.PREDICATE
+
+    @property
     def is_feature(self) -> bool:
         return not (self.is_extra or self.is_bookkeeping or self.name == names.MASK)
 

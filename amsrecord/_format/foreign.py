@@ -1,8 +1,10 @@
 """Sound HDF5 files that are not rows as they stand: what they hold, and how to read that."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import h5py
 
@@ -16,41 +18,97 @@ from amsrecord.errors import DataError, OtherDataError, tolerating
 _MOST_LOOKED_AT, _MOST_SHOWN = 1000, 12
 REVERSED = (
     "MATLAB, Julia, R and Fortran store their axes reversed. If the rows are on the last one, save "
-    "the transposes, or append ArrayFile(path).read(name).T of each to a Recorder"
+    "the transposes, or append ArrayFile(path).read(name).T of each such one to a Recorder"
 )
 
 
-def refusal(file: h5py.File, path: Path, problem: str) -> OtherDataError:
-    shapes: dict[str, Shape] = {}
-    tables: dict[str, tuple[str, ...]] = {}
+class Contents(NamedTuple):
+    shapes: dict[str, Shape]  # of the arrays that can be fields
+    tables: dict[str, tuple[str, ...]]  # the members of those of compound type
+    frames: list[str]  # pandas' groups
 
-    def look(name: str, item: object) -> bool | None:
-        is_ours = name == names.DOMAIN or name.startswith(f"{names.GROUP}/")
-        if isinstance(item, h5py.Dataset) and item.shape and not is_ours:
+
+def contents(file: h5py.File, skip: Collection[str] = ()) -> Contents:
+    found, seen = Contents({}, {}, []), itertools.count(1)
+
+    def look(link: bytes, about: Any) -> bool | None:
+        name = link.decode(errors="replace")
+        is_ours = name == names.DOMAIN or f"{name}/".startswith(f"{names.GROUP}/")
+        is_inner = "/_i_" in f"/{name}" or name.startswith(("#", *(f"{f}/" for f in found.frames)))
+        if is_ours or is_inner or name in skip or about.type != h5py.h5l.TYPE_HARD:
+            return None  # `_i_` are PyTables' indexes, and `#` is MATLAB's heap
+        item = file[link]
+        if isinstance(item, h5py.Group) and "pandas_type" in item.attrs:
+            found.frames.append(name)
+        elif isinstance(item, h5py.Dataset) and item.shape:
             with tolerating(DataError, TypeError):
-                if item.id.get_type().get_class() == h5py.h5t.COMPOUND:
-                    tables[name] = item.dtype.names or ()
+                found.tables.update({name: item.dtype.names} if item.dtype.names else {})
                 values.plain_type(item.id.get_type(), name)
-                shapes.update({} if cf.is_bare_dimension(item) else {name: item.shape})
-        return len(shapes) + len(tables) >= _MOST_LOOKED_AT or None
+                found.shapes.update({} if cf.is_stand_in(item) else {name: item.shape})
+        return next(seen) >= _MOST_LOOKED_AT or None
 
-    file.visititems(look)
+    # Links, since a visit of objects would walk every chunk tree.
+    file.id.links.visit(look, info=True, order=h5py.h5.ITER_NATIVE)
+    return found._replace(shapes=dict(sorted(found.shapes.items())))
+
+
+def refusal(file: h5py.File, path: Path, problem: str) -> OtherDataError:
+    shapes, tables, frames = contents(file)
     parts = [problem, *([_name_some(shapes)] if shapes else [])]
+    for name in frames[:1]:
+        parts.append(
+            f"{name!r} is from pandas: load it with pandas.read_hdf(path, key={name!r}), and "
+            "append its columns to a Recorder"
+        )
     for name, members in list(tables.items())[:1]:
         parts.append(
             f"{name!r} is a table of compound type, with the members {listing(members)}: read it "
             f"as h5py.File(path)[{name!r}][:], and append its members to a Recorder"
         )
-    return OtherDataError(". ".join(parts + ["It has no arrays of rows"] * (len(parts) == 1)))
+    parts += ["It has no arrays of real numbers or text"] * (len(parts) == 1)
+    return OtherDataError(". ".join(parts))
 
 
 def _name_some(shapes: Mapping[str, Shape]) -> str:
-    sizes: dict[int, int] = {}
-    for shape in shapes.values():
-        sizes[shape[0]] = sizes.get(shape[0], 0) + math.prod(shape)
-    rows = max(sizes, key=sizes.__getitem__)
-    chosen = [name for name, shape in shapes.items() if shape[0] == rows][:_MOST_SHOWN]
+    """The largest set of one length. Names that come again, as in train/x and test/x, are apart."""
+    bases = [name.rpartition("/")[2] for name in shapes]
+    by_group = len(set(bases)) < len(bases)
+    sets: dict[tuple[int, str], list[str]] = {}
+    for name, shape in shapes.items():
+        sets.setdefault((shape[0], name.rpartition("/")[0] * by_group), []).append(name)
+    best = max(sets.values(), key=lambda own: sum(math.prod(shapes[name]) for name in own))
+    # With the slash, the names of the sides mean datasets.
+    chosen = ["/" * (name in names.SIDES) + name for name in best[:_MOST_SHOWN]]
     return f"Name datasets that share their rows with {names.BY_NAME}, as in fields={chosen}"
+
+
+def describe_left_out(found: Snapshot) -> str:
+    return f"{listing(found.left_out, 4)} in it are not among the fields"
+
+
+def left_out_advice(found: Snapshot) -> str:
+    return f"To read any of them, name it as a field, as in fields={list(found.left_out[:1])}"
+
+
+def disagreements(files: Sequence[Snapshot]) -> Iterator[str]:
+    """In what the attributes of other programs' datasets say of them."""
+    first: dict[tuple[str, str], tuple[object, Path]] = {}
+    for file in (file for file in files if file.meanings):
+        for name, meaning in file.meanings.items():
+            said = (("units", meaning.units), ("dimensions", meaning.dimensions))
+            for what, own in (pair for pair in said if pair[1]):
+                other, path = first.setdefault((name, what), (own, file.path))
+                if other != own:
+                    yield f"{name!r} has the {what} {other!r} in {path}, but {own!r} in {file.path}"
+        axes = {own.dimensions[0]: name for name, own in file.meanings.items() if own.dimensions}
+        if len(axes := {axis: name for axis, name in axes.items() if axis}) > 1:
+            yield (
+                f"{file.path}: the rows of {listing(axes.values())} run along different "
+                f"dimensions, {listing(axes)}"
+            )
+
+
+DISAGREEMENT_ADVICE = "They are read as if they agreed. Open only files and fields that do"
 
 
 def _shapes(found: Snapshot) -> dict[str, Shape]:
@@ -62,9 +120,12 @@ def looks_reversed(found: Snapshot) -> bool:
     if found.file_id or found.schema.domain_name or not (found.ragged or found.by_matlab):
         return False
     shapes = _shapes(found).values()
-    if len({shape[-1] for shape in shapes}) != 1 or min(map(len, shapes)) < 2:
+    rows = max(shape[-1] for shape in shapes)
+    if not all(rows in (shape[0], shape[-1]) for shape in shapes):
         return False
-    return all(shape[-1] > shape[0] for shape in shapes) or (found.by_matlab and found.ragged)
+    turned = [shape for shape in shapes if shape[0] != rows]
+    is_longer = bool(turned) and all(shape[0] < rows for shape in turned)
+    return is_longer or (found.by_matlab and found.ragged and all(s[-1] == rows for s in shapes))
 
 
 def without_rows(found: Snapshot) -> OtherDataError | None:
@@ -74,8 +135,8 @@ def without_rows(found: Snapshot) -> OtherDataError | None:
     shapes = _shapes(found)
     problem = f"{found.path} has datasets of different lengths ({found.describe_lengths()})"
     if looks_reversed(found):
-        last = next(iter(shapes.values()))[-1]
-        return OtherDataError(f"{problem}, but {last:,} on the last axis of each. {REVERSED}")
+        last = max(shape[-1] for shape in shapes.values())
+        return OtherDataError(f"{problem}, but each has an axis of {last:,}. {REVERSED}")
     caffes = {shapes[name][0] for name in ("data", "label") if name in shapes}
     if found.schema.layout.is_ams or len(caffes) > 1:
         return None

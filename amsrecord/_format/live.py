@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from amsrecord._format import names, unwritten
+from amsrecord._format import names, strangers, unwritten
 from amsrecord._format.current import StaleError, evidence
 from amsrecord._format.snapshot import Snapshot, Stamp
 from amsrecord._format.survey import Survey
@@ -85,10 +85,18 @@ def _survey(raw: RawFile, wanted: Sequence[str] | None, thorough: bool, settled:
                 sources.update(raw.path.parent / own.file_name for own in maps)
         holes, zeros = unwritten.find(survey, thorough=thorough)
         anchor, proof = evidence(survey, source, found.rows)
+        origin = (holes or found.ragged) and strangers.origin(survey, holes)
+        left_out, hides_more = ((), False) if wanted else strangers.left_out(survey)
+        source_id = survey.labels.own(names.SOURCE_ID, str)
     return dataclasses.replace(
         found,
         unwritten=holes,
         doubtful=zeros,
+        is_foreign=bool(origin and origin.is_foreign),
+        is_sparse=bool(origin and origin.is_sparse),
+        left_out=left_out,
+        hides_more=hides_more,
+        source_id=source_id,
         virtual_sources=tuple(sorted(sources)),
         anchor=anchor,
         proof=proof,

@@ -30,7 +30,8 @@ UNITS = {INPUTS: "input_units", OUTPUTS: "output_units"}
 UNWRITTEN = "amsrecord_unwritten_"  # followed by a column's dataset
 SHAPES, GRID, RUN = "amsrecord_shapes", "amsrecord_grid", "amsrecord_run"
 THINNED, KEEP_BITS = "amsrecord_thinned", "amsrecord_keep_bits"
-USERS_WEIGHT = "amsrecord_users_weight"  # the root's `weight` is none of a sample's
+WEIGHTS_NAME = "amsrecord_weights"  # of a sample's weights, where `weight` is the user's
+SOURCE_ID = "amsrecord_source_id"  # of the first file that a conversion was made from
 MISSING = "amsrecord_missing_"  # followed by an extra
 _RESERVED = (VERSION, FILE_ID, RANK, *NAMES.values(), *UNITS.values())
 

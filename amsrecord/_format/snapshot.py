@@ -11,7 +11,7 @@ import numpy as np
 
 from amsrecord._checks import listing
 from amsrecord._format import names
-from amsrecord._format.cf import Encoding
+from amsrecord._format.cf import Encoding, Meaning, describe
 from amsrecord._format.ranges import Ranges, without
 from amsrecord._format.schema import Schema, StoredArray
 
@@ -69,10 +69,16 @@ class Snapshot:
     fanout: int = 0  # of the chunk trees
     by_matlab: bool = False
     encodings: Mapping[str, Encoding] = dataclasses.field(default_factory=dict)  # by dataset
-    decodes: bool = False  # whether those are applied
+    meanings: Mapping[str, Meaning] = dataclasses.field(default_factory=dict)  # likewise
+    decodes: bool = False  # whether the encodings are applied
     # Only `take_snapshot` looks for the rest.
     unwritten: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # by dataset
     doubtful: Mapping[str, int] = dataclasses.field(default_factory=dict)  # leading zeros
+    is_sparse: bool = False  # the unwritten rows have a fill value that their writer chose
+    is_foreign: bool = False  # its faults are not those that AMS or a Recorder can leave
+    left_out: tuple[str, ...] = ()  # arrays that may go with the rows, but are no fields
+    hides_more: bool = False  # those are the larger part of the file
+    source_id: str | None = None
     virtual_sources: tuple[Path, ...] = ()
     anchor: int | None = None  # a checksum of some values
     proof: Proof | None = None
@@ -105,11 +111,21 @@ class Snapshot:
         return max(self.lengths.values(), default=0) - whole
 
     @property
+    def is_damaged(self) -> bool:
+        return self.ragged or bool(self.unwritten and not self.is_sparse)
+
+    @property
     def repair_advice(self) -> str:
-        count, is_foreign = self.unsound_rows, self.by_matlab or not self.schema.layout.is_ams
-        if is_foreign or count == max(self.lengths.values()):
+        if self.is_sparse and not self.ragged:
+            return "That is as meant if its program writes only what differs from the fill value"
+        if self.is_foreign or (count := self.unsound_rows) == max(self.lengths.values()):
             return "Write the file again with the program that made it"
         return f"`amsrecord repair` can cut {count:,} rows out of it, into a side file"
+
+    @property
+    def undecoded(self) -> str | None:
+        """Says which attributes are not applied, if any."""
+        return describe(self.encodings) if self.encodings and not self.decodes else None
 
     def decoding(self) -> "Snapshot":
         """As it is with the encodings applied. Such datasets are never read by address."""

@@ -22,7 +22,7 @@ from amsrecord._hdf5.structures import (
     Unsupported,
     read_headers,
 )
-from amsrecord.errors import DataError, UnknownNameError
+from amsrecord.errors import DataError, UnknownNameError, tolerating
 
 _Datasets = dict[str, tuple[str, ...]]  # of each field
 
@@ -36,7 +36,7 @@ class Survey:
         self.obstacles: list[Unsupported] = []  # why some datasets have no header above
         self.labels = Labels(root)
         self._is_newer = (self.labels.version or 0) > 1
-        self._members = root.members()
+        self._members, self._is_guess = root.members(), wanted is None
         own = self._own_members(names.GROUP, self._members)
         extras = self._own_members(names.EXTRAS, own) if self._is_newer else {}
         self._extras = {path.rpartition("/")[2]: path for path in sorted(extras)}
@@ -96,16 +96,36 @@ class Survey:
             self.superblock.root if self.superblock else 0,
             self.fanout,
             not self.superblock and self.source.read(0, 6) == b"MATLAB",
-            self._encodings(found),
+            *self._conventions(found),
         )
 
-    def _encodings(self, found: _Datasets) -> dict[str, cf.Encoding]:
-        encodings = {}
+    def _conventions(
+        self, found: _Datasets
+    ) -> tuple[dict[str, cf.Encoding], dict[str, cf.Meaning]]:
+        encodings, meanings = {}, {}
         for path in (path for name in found if name != names.PREDICATE for path in found[name]):
             header, is_text = self.headers.get(path), self._arrays[path].field.dtype.hasobject
             if (header is None or header.has_attributes) and not is_text:
-                encodings[path] = cf.encoding_of(access.lookup(self.file, path, self._path))
-        return {path: encoding for path, encoding in encodings.items() if encoding}
+                dataset = access.lookup(self.file, path, self._path)
+                encodings[path], meanings[path] = cf.encoding_of(dataset), cf.meaning_of(dataset)
+        return {path: encoding for path, encoding in encodings.items() if encoding}, meanings
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Nothing but the names of its datasets says that it is one of AMS's or ours."""
+        return names.DOMAIN not in self._members and not self.labels.version
+
+    @property
+    def unread(self) -> list[str]:
+        """The members of the root that no field comes from."""
+        known = {names.DOMAIN, names.GROUP}
+        return [name for name in self._members if name not in self._arrays and name not in known]
+
+    def _misfit(self, problem: str) -> DataError:
+        """Others use our names too, for other things."""
+        if self.is_anonymous and self._is_guess:
+            return foreign.refusal(self.file, self._path, problem)
+        return DataError(f"{problem}. Read the datasets by name with {names.BY_NAME}")
 
     def _own_members(self, path: str, parent: Mapping[str, int | None]) -> dict[str, int | None]:
         found = self._root.members(path, parent[path]) if path in parent else {}
@@ -137,10 +157,12 @@ class Survey:
             for side in {names.INPUTS, *found} if self._is_newer else names.SIDES:
                 for name in found.get(side) or names.columns(side, 1):
                     if name not in self._members:
-                        raise DataError(
-                            f"{self._path} lacks the column {name!r}; it holds "
-                            f"{listing(self._members)}. Read those by name with {names.BY_NAME}"
+                        held = listing(self._members)
+                        raise self._misfit(
+                            f"{self._path} lacks the column {name!r}; it holds {held}"
                         )
+            if self.is_anonymous and not layout.by_column:
+                self._require_arrays([paths[0] for paths in found.values()])
             if names.PREDICATE in self._members:
                 found[names.PREDICATE] = (names.PREDICATE,)
             return layout, found
@@ -156,6 +178,17 @@ class Survey:
         if not self._members.keys() - {names.DOMAIN, names.GROUP}:
             return AUXILIARY if names.GROUP in self._members else EMPTY, {}
         return PLAIN, {name: (name,) for name in wanted or self._arrays_at_root()}
+
+    def _require_arrays(self, paths: list[str]) -> None:
+        for name, header in zip(paths, self._read_headers(paths)):
+            if not (isinstance(header, Header) or self._is_array_of_values(name)):
+                raise self._misfit(f"{self._path}: {name!r} is no array of numbers")
+
+    def _is_array_of_values(self, name: str) -> bool:
+        if self._is_field(name):
+            with tolerating(DataError):
+                return bool(values.plain_type(self.file[name].id.get_type(), name).kind)
+        return False
 
     def _arrays_at_root(self) -> list[str]:
         try:
@@ -183,7 +216,7 @@ class Survey:
     def _is_field(self, name: str) -> bool:
         member = name != names.DOMAIN and access.lookup(self.file, name, self._path)
         is_array = isinstance(member, h5py.Dataset) and bool(member.shape)
-        return is_array and not cf.is_bare_dimension(member)
+        return is_array and not cf.is_stand_in(member)
 
     def _read_headers(self, paths: list[str]) -> list[Header | Unsupported]:
         addresses = [self._addresses.get(path) if self.fanout else None for path in paths]
@@ -217,10 +250,9 @@ class Survey:
     def _require(self, name: str, sound: bool) -> None:
         if not sound:
             field = self._arrays[name].field
-            raise DataError(
+            raise self._misfit(
                 f"{self._path}: {name!r} has shape {(self._lengths[name], *field.shape)} and type "
-                f"{field.dtype}, which AMS's format does not allow. Read the datasets by name "
-                f"with {names.BY_NAME}"
+                f"{field.dtype}, which AMS's format does not allow"
             )
 
     def _fields(self, layout: Layout, found: _Datasets) -> dict[str, Field]:
@@ -249,12 +281,14 @@ class Survey:
         """`convert` leaves a sample's weights at the root of a Caffe file."""
         field, header = self._arrays[name].field, self.headers.get(name)
         may_be_bare = not field.shape and (header is None or header.has_attributes)
-        if may_be_bare and cf.is_bare_dimension(access.lookup(self.file, name, self._path)):
+        if may_be_bare and cf.is_stand_in(access.lookup(self.file, name, self._path)):
+            hidden = f"_nc4_non_coord_{name}"
             raise DataError(
-                f"{self._path}: {name!r} is a netCDF dimension without values: leave it out"
+                f"{self._path}: {name!r} is a netCDF dimension or an empty array, without values: "
+                + (f"the variable is {hidden!r}" if hidden in self._members else "leave it out")
             )
-        is_sample = self.labels.version and not self.labels.own(names.USERS_WEIGHT, int)
-        is_ours = name == names.PREDICATE or (name == names.WEIGHT and bool(is_sample))
+        weights = self.labels.own(names.WEIGHTS_NAME, str) or names.WEIGHT
+        is_ours = name == names.PREDICATE or (name == weights and bool(self.labels.version))
         is_number = not (field.shape or field.dtype.hasobject)
         return field._replace(is_bookkeeping=is_ours and is_number)
 

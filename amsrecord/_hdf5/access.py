@@ -91,14 +91,14 @@ def members(group: h5py.Group) -> dict[str, int | None]:
 
 
 def links_of(group: h5py.h5g.GroupID) -> dict[str, int | None]:
-    found: dict[str, int | None] = {}
+    found: dict[bytes, int | None] = {}
 
     def visit(name: bytes, link: Any) -> None:
-        hard = link.type == h5py.h5l.TYPE_HARD
-        found[name.decode("utf-8", "surrogateescape")] = link.u if hard else None
+        found[name] = link.u if link.type == h5py.h5l.TYPE_HARD else None
 
-    group.links.iterate(visit, info=True)
-    return found
+    # To sort them, HDF5 fills a table, and 1.14.2 frees garbage if a read fails meanwhile.
+    group.links.iterate(visit, info=True, order=h5py.h5.ITER_NATIVE)
+    return {name.decode("utf-8", "surrogateescape"): found[name] for name in sorted(found)}
 
 
 def lookup(file: h5py.File, name: str, path: Path) -> Any:

@@ -6,6 +6,11 @@ from pathlib import Path
 from amsrecord._io.rawfile import RawFile
 from amsrecord.errors import FileError, OtherFormatError, tolerating
 
+OTHER_SUFFIXES = re.findall(
+    r"\w+",
+    "csv tsv txt json jsonl xml yaml npy npz pt pth pkl pickle safetensors tfrecord feather arrow "
+    "ipc orc avro xls xlsx db sqlite zarr lance bp mat nc nc4 cdf fits vtk vtu zip tar gz bz2 xz",
+)
 _RECORD = "and append the arrays to a Recorder"
 _NUMBER = rb"[-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?"
 _KNOWN = {
@@ -17,6 +22,8 @@ _KNOWN = {
     rb"\x0e\x03\x13\x01": "HDF4. Make HDF5 of it with `h4toh5`",
     rb"\x93NUMPY": f"a NumPy array. Load it with np.load {_RECORD}",
     rb"PAR1\x15": f"Parquet. Load it with pyarrow.parquet.read_table {_RECORD}",
+    rb"ARROW1\0": f"Arrow, or Feather. Load it with pyarrow.feather.read_table {_RECORD}",
+    rb"\x80[\x02-\x05][\x95c}\]]": f"a pickle. Load it, if you trust it, {_RECORD}",
     rb"PK\x03\x04": "a zip archive, as are .npz, .pt and .xlsx files. Unpack it, or load it "
     + _RECORD,
     rb"\x1f\x8b\x08": "compressed with gzip: unpack it with `gunzip`",

@@ -81,7 +81,7 @@ class Root:
 
     def attribute_keys(self) -> set[str]:
         found: set[bytes] = set()
-        self._ask(lambda root: h5py.h5a.iterate(root, found.add))
+        self._ask(lambda root: h5py.h5a.iterate(root, found.add, order=h5py.h5.ITER_NATIVE))
         return {key.decode("utf-8", "replace") for key in found}
 
     def attribute(self, key: str) -> Any:

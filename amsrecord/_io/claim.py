@@ -6,7 +6,7 @@ from pathlib import Path
 
 from amsrecord._io.drafts import hidden, lock_if_present, remove_hidden
 from amsrecord._io.locks import Hold, WriterFile
-from amsrecord.errors import FileError
+from amsrecord.errors import FileError, LockedError, add_way_out, tolerating
 
 _CANNOT_CREATE = {errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT}
 
@@ -30,7 +30,11 @@ class Claim:
             except FileError as error:
                 # A full quota must not stop a rollback. The file's own lock then does the job.
                 if error.errno not in _CANNOT_CREATE or not os.path.exists(path):
+                    if not isinstance(error, LockedError) and os.path.lexists(self._name):
+                        add_way_out(error, f"If nothing records it, remove its lock {self._name}")
                     raise
+            else:
+                _share(self._lock_file, self._name.parent)
             self.file = lock_if_present(path, self.hold)
         except BaseException:
             self.release()
@@ -61,3 +65,10 @@ class Claim:
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def _share(lock_file: WriterFile, folder: Path) -> None:
+    """After a kill, whoever may write to the directory must be able to take the lock."""
+    with tolerating(OSError):  # it holds no row
+        if writers := os.stat(folder).st_mode & 0o022:
+            os.fchmod(lock_file.fd, lock_file.status.st_mode & 0o666 | writers | writers << 1)

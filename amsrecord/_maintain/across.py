@@ -2,12 +2,13 @@
 
 import fnmatch
 import glob
+import itertools
 import shlex
 from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 
 from amsrecord._checks import listing
-from amsrecord._format import names
+from amsrecord._format import foreign, names
 from amsrecord._format.snapshot import Snapshot
 from amsrecord._maintain.report import Finding, spans
 from amsrecord._read import twins
@@ -16,8 +17,11 @@ from amsrecord._read.catalog import common_schema
 from amsrecord._read.filters import Numbers, Steps
 from amsrecord._read.overlap import overlapped
 from amsrecord._read.sources import Found
+from amsrecord._read.table import Table
 from amsrecord._read.view import View
 from amsrecord.errors import DataError
+
+_MOST_ALIKE = 10
 
 
 def about(domain: str | None) -> str:
@@ -35,6 +39,9 @@ def across_files(
     if mixed := twins.mixed_domains(files):
         advice = f"{twins.DOMAINS_ADVICE}."
         yield Finding(kind="domains", severity="note", message=mixed, advice=advice)
+    for problem in itertools.islice(foreign.disagreements(files), _MOST_ALIKE):
+        advice = f"{foreign.DISAGREEMENT_ADVICE}."
+        yield Finding(kind="other_meanings", severity="note", message=problem, advice=advice)
     domains: dict[str | None, list[Snapshot]] = {}
     for file in files:
         domains.setdefault(file.schema.domain_name, []).append(file)
@@ -58,7 +65,11 @@ def across_files(
         for run in runs.values():
             subject = about(domain) + f" in {run[0].path.parent}" * (len(runs) > 1)
             yield from _rank_gap(subject, run)
-            yield from _uneven_steps(subject, [f for f in run if f.path in last_steps], last_steps)
+            stepped = [file for file in run if file.path in last_steps]
+            if stale := _not_restarted(stepped, last_steps):
+                yield from _stale_steps(subject, stepped, stale, last_steps)
+            else:
+                yield from _uneven_steps(subject, stepped, last_steps)
 
 
 def _rank_gap(subject: str, files: list[Snapshot]) -> Iterator[Finding]:
@@ -78,17 +89,14 @@ def _rank_gap(subject: str, files: list[Snapshot]) -> Iterator[Finding]:
 def _uneven_steps(
     subject: str, files: list[Snapshot], last_steps: Mapping[Path, int]
 ) -> Iterator[Finding]:
-    ends = [(last_steps[file.path], file.path.name) for file in files]
+    # A rank with no row since its rollback is no longer part of the run.
+    active = [f for f in files if not f.length(names.ROLLBACKS) or f.last_rollback != f.rows]
+    ends = [(last_steps[file.path], file.path.name) for file in active]
     if not ends or min(ends)[0] == max(ends)[0]:
         return
     (first, early), (last, late) = min(ends), max(ends)
     ahead = [file for file in files if last_steps[file.path] > first]
-    later = [Steps(Numbers.parse("steps", slice(first + 1, None), 0))]
-
-    def rows_ahead(file: Snapshot) -> int:
-        return View(CachedFile(file, reported_holes=True), file.rows).narrowed(later).count
-
-    count = sum(overlapped(rows_ahead, ahead, compute=False))
+    count = _rows_from(first + 1, ahead)
     command = shlex.join(["amsrecord", "rollback", *_just(files, ahead), "--step", str(first + 1)])
     yield Finding(
         kind="uneven_steps",
@@ -101,6 +109,51 @@ def _uneven_steps(
         f"every step must be whole, `{command}` with --apply drops {count:,} of "
         f"{sum(file.rows for file in files):,} rows for good.",
     )
+
+
+def _not_restarted(files: list[Snapshot], last_steps: Mapping[Path, int]) -> list[Snapshot]:
+    """The highest ranks, if they missed the others' last rollback and have not kept up since."""
+    most = max((file.length(names.ROLLBACKS) for file in files), default=0)
+    restarted = [file for file in files if file.length(names.ROLLBACKS) == most]
+    top = max((file.rank or 0 for file in restarted), default=0)
+    ends = {last_steps[file.path] for file in restarted}
+    others = [file for file in files if (file.rank or 0) > top]
+    return [] if any(last_steps[file.path] in ends for file in others) else others
+
+
+def _stale_steps(
+    subject: str, files: list[Snapshot], stale: list[Snapshot], last_steps: Mapping[Path, int]
+) -> Iterator[Finding]:
+    def restart_of(file: Snapshot) -> int:
+        if not 0 <= (row := file.last_rollback) < file.rows:
+            return last_steps[file.path] + 1
+        return int(Table([_view(file)], {}).origins(row, row + 1)[2][0])
+
+    most = max(file.length(names.ROLLBACKS) for file in files)
+    restarted = [file for file in files if file.length(names.ROLLBACKS) == most]
+    step = min(overlapped(restart_of, restarted, compute=False))
+    if step >= 0 and (count := _rows_from(step, stale)):
+        paths = [str(file.path) for file in stale]
+        yield Finding(
+            kind="stale_steps",
+            severity="note",
+            step=step,
+            rows=count,
+            message=f"{subject}: rank {spans(sorted({f.rank or 0 for f in stale}))} did not go "
+            f"back to step {step} with the others",
+            advice="If the run was restarted on fewer ranks, their later rows are of the abandoned "
+            f"attempt. Then `{shlex.join(['amsrecord', 'rollback', *paths, '--step', str(step)])}` "
+            f"with --apply drops those {count:,} rows for good.",
+        )
+
+
+def _view(file: Snapshot) -> View:
+    return View(CachedFile(file, reported_holes=True), file.rows)
+
+
+def _rows_from(step: int, files: list[Snapshot]) -> int:
+    later = [Steps(Numbers.parse("steps", slice(step, None), 0))]
+    return sum(overlapped(lambda file: _view(file).narrowed(later).count, files, compute=False))
 
 
 def _just(files: list[Snapshot], needed: list[Snapshot]) -> list[str]:

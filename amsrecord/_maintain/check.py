@@ -15,6 +15,7 @@ from amsrecord._maintain.info import kind_of
 from amsrecord._maintain.report import Finding, Report
 from amsrecord._maintain.scan import Scan
 from amsrecord._read.cachedfile import CachedFile
+from amsrecord._read.catalog import require_fields
 from amsrecord._read.inventory import Entry, Inventory, Request
 from amsrecord._read.reader import step_range
 from amsrecord._read.sources import Source
@@ -25,6 +26,7 @@ from amsrecord.errors import Error, LockedError, is_damage, tolerating
 
 _MOST_PLACES = 10
 _BY_NAME = f"Name the datasets that share their rows with {names.BY_NAME}."
+_SKIP = "Reading passes over it with skip_unreadable=True, or --skip-unreadable."
 _SALVAGE = "If it is damaged, restore it, or see what `amsrecord repair` can save."
 
 
@@ -63,6 +65,7 @@ def check(
                 raise found
         except Error as error:
             findings.append(_failure_finding(path, error, opened=not isinstance(found, Error)))
+    require_fields(sound, fields)
     findings += across_files(inventory.found, sound, last_steps)
     for scan, subject in scans.values():
         findings += scan.notes(subject)
@@ -78,7 +81,7 @@ def _other_finding(entry: Entry, *, is_named: bool) -> Finding:
         severity="error" if is_fault else "note",
         path=entry.path,
         message=str(entry.found) + ". Its values were not read" * (not entry.parts),
-        advice="Nothing shows damage. skip_unreadable=True or --skip-unreadable reads the others.",
+        advice=f"Nothing shows damage. {_SKIP}",
     )
 
 
@@ -122,7 +125,7 @@ def unreadable_finding(path: Path, error: Error, advice: str) -> Finding:
         severity="error",
         path=path,
         message=str(error),
-        advice=f"{advice} skip_unreadable=True or --skip-unreadable reads the others.".strip(),
+        advice=f"{advice} {_SKIP}".strip(),
     )
 
 
@@ -151,9 +154,13 @@ def structure_findings(found: Snapshot) -> Iterator[Finding]:
         yield finding("empty", "note", "it has no rows", advice)
     if found.unwritten:
         advice = f"{found.repair_advice}."
-        yield finding("never_written", "error", unwritten.describe(found.unwritten), advice)
-    if found.encodings:
-        yield finding("cf_encoding", "note", cf.describe(found.encodings), f"{cf.ADVICE}.")
+        text = unwritten.describe(found.unwritten)
+        yield finding("never_written", "note" if found.is_sparse else "error", text, advice)
+    if found.undecoded:
+        yield finding("cf_encoding", "note", found.undecoded, f"{cf.ADVICE}.")
+    if found.left_out:
+        advice = f"{foreign.left_out_advice(found)}."
+        yield finding("left_out", "note", foreign.describe_left_out(found), advice)
     if foreign.looks_reversed(found):
         text = f"it has only {found.rows:,} rows, and a longer last axis"
         yield finding("reversed_axes", "note", text, f"{foreign.REVERSED}.")

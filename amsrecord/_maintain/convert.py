@@ -5,7 +5,6 @@ import dataclasses
 import errno
 import math
 import os
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -14,12 +13,13 @@ from numpy.typing import DTypeLike
 
 from amsrecord import _checks
 from amsrecord._checks import Array, listing
-from amsrecord._format import names
+from amsrecord._format import cf, names
 from amsrecord._format.fields import WEIGHT
 from amsrecord._format.layouts import AMS_LAYOUTS, CAFFE
 from amsrecord._format.ranges import holds
 from amsrecord._format.rounding import check_keep_bits, round_in_place
 from amsrecord._format.schema import COMPRESSIONS
+from amsrecord._hdf5.lookalikes import OTHER_SUFFIXES
 from amsrecord._io.claim import Claim
 from amsrecord._io.drafts import clear_drafts, make_directory
 from amsrecord._maintain.targets import Blocks, Target, write_hdf5, write_parquet
@@ -44,11 +44,6 @@ from amsrecord.errors import ArgumentError, DataError, ExistingFileError, warn
 # Parquet is no layout of HDF5.
 LAYOUTS = {**{layout.name: layout for layout in (*AMS_LAYOUTS, CAFFE)}, "parquet": None}
 _PARQUET = (".parquet", ".pq", ".parq")
-_OTHER_FORMATS = re.findall(
-    r"\w+",
-    "csv tsv txt json jsonl xml yaml npy npz pt pth pkl pickle safetensors tfrecord feather arrow "
-    "ipc orc avro xls xlsx db sqlite zarr lance bp mat nc nc4 cdf fits vtk vtu zip tar gz bz2 xz",
-)
 
 
 def convert(
@@ -88,7 +83,8 @@ def convert(
     source = table.of(fields)
     sampling = Sampling(sampler, ranks) if (sampler := check_sampler(sample)) else None
     is_users = names.WEIGHT in fields and not fields[names.WEIGHT].is_bookkeeping
-    weight = free_name(names.WEIGHT, fields) if is_users else names.WEIGHT
+    ours = (name for name, field in fields.items() if field.is_weights)
+    weight = next(ours, None) or free_name(names.WEIGHT, fields)
     if sampling:
         fields[weight] = WEIGHT._replace(name=weight)
     about = describe(data)
@@ -134,7 +130,9 @@ def convert(
     with Claim(target) if exists else contextlib.nullcontext():
         attrs, left_out = common_attributes(view.snapshot for view in table.views)
         if is_users and chosen:
-            attrs[names.USERS_WEIGHT] = np.array(1, np.int32)
+            attrs[names.WEIGHTS_NAME] = np.array(weight)
+        if chosen and (source_id := table.views[0].snapshot.file_id):
+            attrs[names.SOURCE_ID] = np.array(source_id)
         plan = Target(target, exists, compression, about, attrs, floats)
         if chosen:
             states_alone = all(len(view.snapshot.schema.sides) == 1 for view in table.views)
@@ -145,6 +143,11 @@ def convert(
             write_parquet(plan, blocks())
     if sampling and is_users:
         warn(f"{target} keeps the data's own 'weight', so the sample's weights are in {weight!r}")
+    files = [view.snapshot for view in table.views]
+    if file := next((file for file in files if file.undecoded), None):
+        warn(f"{target} cannot be decoded any more, since {file.undecoded}. {cf.ADVICE}")
+    if file := next((file for file in files if file.left_out), None):
+        warn(f"{target} lacks {listing(file.left_out)} of {file.path}, which are no fields")
     if left_out:
         warn(
             f"{target} lacks the attributes {listing(left_out)}: the files differ in them, "
@@ -179,7 +182,7 @@ def _check_suffix(target: Path, layout: str) -> None:
         problem = f"but the layout is {layout}: set layout='parquet' (--layout parquet)"
     elif suffix in HDF5_SUFFIXES and layout == "parquet":
         problem = "but the layout is parquet: name it *.parquet"
-    elif suffix[1:] in _OTHER_FORMATS:
+    elif suffix[1:] in OTHER_SUFFIXES:
         problem = (
             "but only HDF5 (*.h5) and Parquet (*.parquet) are written. For other formats, go "
             "through data.to_pandas() or data.read()"

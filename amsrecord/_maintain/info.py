@@ -10,7 +10,7 @@ from amsrecord._format.snapshot import Snapshot
 from amsrecord._read import twins
 from amsrecord._read.attributes import as_json, common_attributes
 from amsrecord._read.cachedfile import CachedFile
-from amsrecord._read.catalog import common_schema
+from amsrecord._read.catalog import common_schema, require_fields
 from amsrecord._read.filters import ComputedBy
 from amsrecord._read.inventory import Inventory, Request
 from amsrecord._read.reader import step_range
@@ -39,9 +39,10 @@ def info(
                 own = [(found, details[0], details[1])] * times[path]
                 groups.setdefault(kind_of(found), []).extend(own)
             empty += not found.rows
-            uneven += bool(found.ragged or found.unwritten)
+            uneven += found.is_damaged
             size += found.stamp.size * times[path]
     files = [file for group in groups.values() for file, _, _ in group]
+    require_fields(files, fields)
     twins.warn_of_twins(inventory.found, files)
     folders = inventory.found.folder_names()
     domains = [_describe(group, folders) for group in groups.values()]

@@ -32,7 +32,7 @@ from amsrecord._store.wholefiles import check_rewritable, rewrite, save_rows
 from amsrecord.errors import DataError, Error, LockedError, OtherDataError, is_damage
 
 _DRY_RUN = "Nothing was changed: run it again with --apply, or apply=True."
-_BEYOND = "It is beyond `amsrecord repair`, which needs a plain AMS file with some whole rows."
+_BEYOND = "It is beyond `amsrecord repair`, which needs a file as AMS writes it, with whole rows."
 
 
 def repair(source: Source, *, apply: bool = False, progress: Progress | None = None) -> Report:
@@ -49,6 +49,10 @@ def repair(source: Source, *, apply: bool = False, progress: Progress | None = N
             raise found
         is_like_ours = any(part.schema.layout.is_ams for part in entry.parts)
         if entry.is_alias or (entry.is_other and not is_like_ours):
+            continue
+        if isinstance(found, Snapshot) and found.is_foreign:
+            errors = (own for own in structure_findings(found) if own.severity == "error")
+            findings += [dataclasses.replace(own, advice=_BEYOND) for own in errors]
             continue
         if isinstance(found, Error) and not is_damage(found):
             findings.append(unreadable_finding(path, found, _BEYOND))

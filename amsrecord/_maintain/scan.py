@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from amsrecord._checks import Array, listing
+from amsrecord._format import cf
 from amsrecord._format.fields import Field
 from amsrecord._maintain.duplicates import Duplicates
 from amsrecord._maintain.report import Finding
@@ -23,6 +24,7 @@ class Scan:
         self._fields: dict[str, Field] = {}
         self._first: dict[str, Array] = {}
         self._varies: dict[str, Array] = {}
+        self._filled: set[str] = set()
 
     def add(self, table: Table, whole: Batch | None) -> list[Finding]:
         """Read one file, unless it is given `whole`, and report its NaN and infinities."""
@@ -49,6 +51,8 @@ class Scan:
                 if not np.all(self._varies.get(name, False)):
                     differs = np.asarray(_differs(values, self._first[name]).any((0, 2)))
                     self._varies[name] = differs | self._varies.get(name, False)
+                if values.dtype.kind == "f" and values.size and values.max() >= cf.NETCDF_FILL:
+                    self._filled |= {name} if (values == cf.NETCDF_FILL).any() else set()
             for name, values in batch.items():
                 for column, rows in _nonfinite(name, fields[name], values):
                     row, count = bad.get(column, (start + int(rows[0]), 0))
@@ -68,7 +72,13 @@ class Scan:
                     "or within rounding",
                     advice="A model learns nothing from it: leave it out with select(columns=...).",
                 )
+        for name in sorted(self._filled):
+            message, advice = f"{about}: {cf.describe_fills(name)}", f"{cf.ADVICE}."
+            yield Finding(kind="cf_encoding", severity="note", message=message, advice=advice)
         if repeats := self._duplicates.count():
+            has_sides = any(field.columns for field in self._fields.values())
+            is_flat = all(len(field.shape) == 1 for field in self._fields.values())
+            layout = " --layout caffe" if not has_sides else "" if is_flat else " --layout tensors"
             roughly = "about " * bool(self._duplicates.halvings)
             yield Finding(
                 kind="duplicate_rows",
@@ -76,8 +86,8 @@ class Scan:
                 rows=repeats,
                 message=f"{about}: {roughly}{self._share(repeats)} are duplicates of another row",
                 advice="They weigh on training, and can fall on both sides of a split. "
-                "`amsrecord convert SOURCE DEST --sample coverage:0.1` makes a copy with about a "
-                "tenth of the rows, and the fewest from where they crowd.",
+                f"`amsrecord convert SOURCE DEST --sample coverage:0.1{layout}` makes a copy with "
+                "about a tenth of the rows, and the fewest from where they crowd.",
             )
         if self._surrogate:
             yield Finding(
@@ -126,6 +136,8 @@ def _nonfinite_finding(table: Table, column: str, row: int, count: int) -> Findi
         rows=count,
         message=f"{file.path}{rank}: {column!r} has NaN or infinity in {count:,} of its rows, "
         f"first at {place}",
-        advice="Look at the simulation there. Leave out those rows with select(finite=True) "
-        "or --finite, or all later steps with select(steps=...).",
+        advice=f"Look at the simulation there. select(finite=True) or --finite leaves out these "
+        f"{count:,} of the file's {table.rows:,} rows."
+        if count < table.rows
+        else "Every row has some, as with a mask: leave out that column, or fill them in.",
     )

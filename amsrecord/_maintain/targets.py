@@ -68,6 +68,8 @@ def write_parquet(target: Target, blocks: Blocks) -> None:
 def write_hdf5(target: Target, layout: Layout, blocks: Blocks, *, states_alone: bool) -> None:
     about = target.about
     becomes = _fields(layout, dict(about.schema.fields), about.axes, states_alone, target.dtype)
+    if target.compression and (empty := [k for k, field in becomes.items() if 0 in field.shape]):
+        raise ArgumentError(f"{listing(empty)} has no values, which gzip refuses: leave out either")
     (rank, *other_ranks), (run, *other_runs) = about.ranks, about.runs
     fields = {field.name: field for field in becomes.values()}
     schema = dataclasses.replace(
@@ -136,9 +138,10 @@ def _fields(
             advice = "Select columns of both, or use"
         else:
             advice = "Append them to a Recorder as its inputs and outputs, or use"
+        held = listing(name for name in fields if name not in ours)
         raise ArgumentError(
             f"the {layout.name} layout needs inputs and outputs (or Caffe's data and label) and "
-            f"nothing else, but the data has {listing(fields)}. {advice} layout='caffe' "
+            f"nothing else, but the data has {held}. {advice} layout='caffe' "
             "(--layout caffe) or 'parquet', which take any fields"
         )
     width = sum(math.prod(framed[source].shape) for source in sources.values())

@@ -127,14 +127,18 @@ def _warn_of_faults(found: Snapshot) -> None:
             f"{found.path} is ragged ({found.describe_lengths()}), so only its {found.rows} whole "
             f"rows are read. {found.repair_advice}"
         )
-    if found.unwritten:
+    if found.unwritten and not (found.is_sparse and found.decodes):
         warn(f"{found.path}: {unwritten.describe(found.unwritten)}. {found.repair_advice}")
 
 
 def _warn_of_meanings(found: list[Snapshot]) -> None:
     """Once for all files, since a set is mostly alike."""
-    if file := next((file for file in found if file.encodings and not file.decodes), None):
-        warn(f"{file.path}: {cf.describe(file.encodings)}. {cf.ADVICE}")
+    if file := next((file for file in found if file.undecoded), None):
+        warn(f"{file.path}: {file.undecoded}. {cf.ADVICE}")
+    if problem := next(foreign.disagreements(found), None):
+        warn(f"{problem}. {foreign.DISAGREEMENT_ADVICE}")
+    if file := next((file for file in found if file.hides_more), None):
+        warn(f"{file.path}: {foreign.describe_left_out(file)}. {foreign.left_out_advice(file)}")
     if file := next(filter(foreign.looks_reversed, found), None):
         warn(f"{file.path} has only {file.rows:,} rows, and a longer last axis. {foreign.REVERSED}")
 
@@ -144,6 +148,14 @@ def _sharing(found: Snapshot, before: Snapshot) -> Snapshot:
     schema = before.schema if found.schema == before.schema else found.schema
     arrays = before.arrays if found.arrays == before.arrays else found.arrays
     return dataclasses.replace(found, schema=schema, arrays=arrays)
+
+
+def require_fields(files: Sequence[Snapshot], wanted: Sequence[str] | None) -> None:
+    """For `info` and `check`, whose files need not agree."""
+    present = dict.fromkeys(name for file in files for name in file.schema.fields)
+    unknown = [name for name in wanted or () if name not in (*present, PREDICATE.name, WEIGHT.name)]
+    if unknown and files:
+        raise unknown_fields(files[0].path, unknown, present)
 
 
 def common_schema(found: Sequence[Snapshot], wanted: Sequence[str] | None = None) -> Schema:

@@ -31,6 +31,7 @@ Source: TypeAlias = _checks.PathLike | Iterable[_checks.PathLike]
 
 # Files with these suffixes are reported if they are not HDF5; others are passed over.
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _FOLDERS_TO_TRY = 8
 _DIGITS = re.compile(r"([0-9]+)")
 
@@ -209,6 +210,9 @@ def _hdf5_among(paths: list[Path]) -> list[Path]:
     found = {p for p, verdict in zip(unsure, overlapped(is_data, unsure, compute=False)) if verdict}
     suffixes = {path.suffix.lower() for path in found if path.suffix[1:2].isalpha()}
     suffixes.update(HDF5_SUFFIXES)
+    for path in (path for path in unsure if path.suffix.lower() in _PACKED and path not in found):
+        if (inner := path.with_suffix("")).suffix.lower() in suffixes and inner not in paths:
+            warn(f"{path} is compressed as a whole, and so left out: unpack it")
     return sorted((p for p in paths if p.suffix.lower() in suffixes or p in found), key=natural_key)
 
 

@@ -15,6 +15,7 @@ from amsrecord._checks import Array, DType, listing
 from amsrecord._format import names
 from amsrecord._format.fields import Field
 from amsrecord._hdf5.editor import edit_once
+from amsrecord._hdf5.lookalikes import OTHER_SUFFIXES
 from amsrecord._hdf5.values import storable
 from amsrecord._io.drafts import drafting
 from amsrecord._read import affine
@@ -26,6 +27,7 @@ from amsrecord.errors import (
     Error,
     ExistingFileError,
     MissingNameError,
+    warn,
 )
 
 NEVER_SCALED = (names.PREDICATE, names.WEIGHT, names.MASK)  # whoever stored or added them
@@ -160,6 +162,8 @@ class Stats(Mapping[str, FieldStats]):
             raise ExistingFileError(
                 f"{target} exists and is not saved statistics: choose another path"
             )
+        if target.suffix[1:].lower() in OTHER_SUFFIXES:
+            warn(f"{target} will be an HDF5 file, whatever its suffix says: better name it *.h5")
 
         def write(file: h5py.File) -> None:
             pooled = any(field.pooled_axes for field in self._fields.values())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from amsrecord._checks import Array
-from amsrecord._format import names
+from amsrecord._format import cf, names
 from amsrecord._format.fields import Field
 from amsrecord._hdf5.values import TEXT, check_fits
 from amsrecord._read.moments import Moments
@@ -28,7 +28,7 @@ _PIECE_VALUES = 2**17  # a piece's passes stay within the cache
 class _Task(NamedTuple):
     table: Table  # of one file, so that it is small to send
     ranges: list[tuple[int, int]]
-    weighted: bool
+    weights: str | None  # the field
     pooled: dict[str, int]  # how many last axes of each field's row
 
 
@@ -53,10 +53,11 @@ def summarize(
         for name, field in numeric.items()
     }
     blank = _blank(table, pooled)
-    if weighted and names.WEIGHT in numeric and not numeric[names.WEIGHT].is_bookkeeping:
+    weights = next((name for name, field in numeric.items() if field.is_weights), None)
+    if weighted and not weights and names.WEIGHT in numeric:
         warn("the field 'weight' is the file's own, and no sample's: every row counts once")
-    weighted = weighted and names.WEIGHT in numeric and numeric[names.WEIGHT].is_bookkeeping
-    tasks = list(_tasks(table, weighted, pooled))
+    weighted = weighted and bool(weights)
+    tasks = list(_tasks(table, weights if weighted else None, pooled))
     if comm is None:
         results = _run_here(tasks) if executor is None else _run_on(executor, tasks)
         summary = _total(blank, _reporting(results, len(tasks), progress))
@@ -67,12 +68,12 @@ def summarize(
     )
 
 
-def _tasks(table: Table, weighted: bool, pooled: dict[str, int]) -> Iterator[_Task]:
+def _tasks(table: Table, weights: str | None, pooled: dict[str, int]) -> Iterator[_Task]:
     for view in table.views:
         one = table.over([view])
         ranges = list(one.blocks())
         for start in range(0, len(ranges), _BLOCKS_A_TASK):
-            yield _Task(one, ranges[start : start + _BLOCKS_A_TASK], weighted, pooled)
+            yield _Task(one, ranges[start : start + _BLOCKS_A_TASK], weights, pooled)
 
 
 def _run(task: _Task) -> Summary:
@@ -82,7 +83,7 @@ def _run(task: _Task) -> Summary:
             count, fields = (stop - start) * math.prod(task.table.axes), task.table.fields
             batch = task.table.read(start, stop)
             batch = {name: batch[name].reshape(count, *fields[name].shape) for name in fields}
-            weights = batch[names.WEIGHT].reshape(-1) if task.weighted else None
+            weights = batch[task.weights].reshape(-1) if task.weights else None
             for name in list(batch):
                 for piece in _pieces(batch.pop(name), weights, task.pooled[name]):
                     yield {name: Moments.of(*piece)}
@@ -177,6 +178,8 @@ def _finish(field: Field, moments: Moments, weighted: bool, pooled: int) -> Fiel
     counts = {"count": moments.total, "nan": moments.nan, "inf": moments.inf}
     mean = moments.pivot + moments.offset
     measures = {"mean": mean, "std": moments.std, "min": moments.low, "max": moments.high}
+    if np.any(moments.high == cf.NETCDF_FILL):
+        warn(f"{cf.describe_fills(field.name)}. {cf.ADVICE}")
     arrays = {key: value if weighted else value.astype(np.int64) for key, value in counts.items()}
     arrays.update({key: np.where(moments.total, value, np.nan) for key, value in measures.items()})
     return FieldStats(

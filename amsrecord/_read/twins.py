@@ -27,6 +27,7 @@ def identity(file: Snapshot) -> Hashable:
 def repeats(found: Found, files: Sequence[Snapshot]) -> Iterator[tuple[Snapshot, str]]:
     """Each file whose rows are also another's. A list may repeat a path on purpose."""
     by_path = {file.path: file for file in files if file.rows}
+    by_id: dict[str | None, Snapshot] = {f.file_id: f for f in by_path.values() if f.file_id}
     first: dict[Hashable, Snapshot] = {}
     for path, file in by_path.items():
         if path in found.repeated:
@@ -35,6 +36,8 @@ def repeats(found: Found, files: Sequence[Snapshot]) -> Iterator[tuple[Snapshot,
             yield file, f"{path} and {other.path} are one file"
         elif (other := _original(file, first, by_path)) is not file:
             yield file, f"{path} and {other.path} are copies of one file"
+        if file.source_id in by_id:
+            yield file, f"{path} was converted from {by_id[file.source_id].path}"
         for source in file.virtual_sources:
             if (source := Path(os.path.normpath(source))) in by_path:
                 yield file, f"{path} is a virtual view of {source}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from amsrecord._arrays import table_columns
 from amsrecord._checks import Array, DType, listing
 from amsrecord._format import names
 from amsrecord._format.fields import Field, Shape, expand, side_field
@@ -210,6 +211,8 @@ def _cast(segments: list[Array], field: Field, dtype: DType) -> list[Array]:
 
 def _check_extras(extras: Any, known: Expected, shape: Shape) -> dict[str, Array]:
     extras = {} if extras is None else extras
+    if not isinstance(extras, Mapping) and (table := table_columns(extras, "extras")):
+        extras = dict(table)
     if not isinstance(extras, Mapping) or not all(isinstance(name, str) for name in extras):
         raise ArgumentTypeError("extras must map names to values, as in {'time': t, 'cell': ids}")
     if (known.fixed or known.extras) and extras.keys() != known.extras.keys():

@@ -59,7 +59,8 @@ def rows_before(file: h5py.File, found: Snapshot, step: int) -> tuple[int, int]:
         if found.rows:
             raise DataError(
                 f"{found.path} has no step index, so it cannot be rolled back to step {step}: "
-                "its rows were recorded without step=. Append without restart_step, or move it away"
+                "its rows were recorded without step=. Append without restart_step; or for "
+                "`amsrecord rollback`, name only the other files"
             )
         return 0, 0
     history = read_history(file, found)

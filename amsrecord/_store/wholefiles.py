@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from amsrecord._checks import Array
-from amsrecord._format import names
+from amsrecord._format import foreign, names
 from amsrecord._format.labels import missing_marks, new_identity
 from amsrecord._format.ranges import Ranges, holds, merge, without
 from amsrecord._format.steps import START, STOP
@@ -81,18 +81,15 @@ def check_rewritable(survey: Survey, kept: Ranges) -> None:
     found, old = survey.snapshot, survey.file
     lengths = set(found.lengths.values())
 
-    def follows_rows(link: bytes, about: Any) -> str | None:
-        """Links are visited, since a visit of objects would walk the damaged chunk trees."""
-        name = link.decode(errors="replace")
-        is_other = name not in found.arrays and name != names.DOMAIN
-        item = old[link] if is_other and about.type == h5py.h5l.TYPE_HARD else None
-        shape = item.shape if isinstance(item, h5py.Dataset) else None
-        return name if shape and shape[0] in lengths else None
+    def following_rows() -> str | None:
+        shapes, tables, _ = foreign.contents(old, skip=found.arrays)
+        others = (*shapes, *tables)
+        return next((name for name in others if old[name].shape[0] in lengths), None)
 
     problem = None
     if old.userblock_size:
         problem = "it starts with another program's header, such as MATLAB's"
-    elif any(start for start, _ in kept) and (name := old.id.links.visit(follows_rows, info=True)):
+    elif any(start for start, _ in kept) and (name := following_rows()):
         problem = f"{name!r} seems to go with its rows, and would no longer line up"
     else:
         try:

@@ -60,7 +60,7 @@ def test_leaving_rows_and_columns_out():
     with Recorder("run", "gas", store_predicate=True) as rec:
         rec.append(inputs, outputs, np.arange(1000) % 4 == 0)
     report, data = amsrecord.check("run"), amsrecord.open("run")
-    finding(report, "select(finite=True)")
+    finding(report, "select(finite=True)", "these 1 of the file's 1,000 rows")
     finding(report, "train on select(computed_by='physics')")
     finding(report, "leave it out with select(columns=...)")
     data = data.select(finite=True, computed_by="physics", columns=["input_0", "output_0"])
@@ -78,7 +78,7 @@ def test_leaving_files_out():
     report = amsrecord.check("run")
     finding(report, "Open one at a time")
     finding(report, "Nothing shows damage.")
-    finding(report, "see what `amsrecord repair` can save", "--skip-unreadable reads the others")
+    finding(report, "see what `amsrecord repair` can save", "Reading passes over it with")
     finding(amsrecord.repair("run"), "It is beyond `amsrecord repair`")
     assert "5 rows" in cli("convert run all.h5 --domain gas --skip-unreadable")
     assert_holds("all.h5", 5)
@@ -164,3 +164,29 @@ def test_sources_of_an_earlier_release():
     finding(cli("sources lib", 2), "or pass --overwrite")
     cli("sources lib --overwrite")
     assert os.path.getsize("lib/amsrecord.h") > 1000
+
+
+def test_advice_on_other_programs_arrays():
+    write_arrays("a.h5", x=np.ones((500, 2)), sea=np.tile([1, np.nan], (500, 1)))
+    report = amsrecord.check("a.h5")
+    assert "finite" not in finding(report, "leave out that column")
+    assert amsrecord.check("a.h5", fields=["x"]).ok
+    command = re.search("`(.*)`", finding(report, "--sample coverage:"))[1]
+    cli(command.replace("SOURCE", "a.h5").replace("DEST", "b.h5"))
+    assert 0 < len(amsrecord.open("b.h5")) < 500
+    with advises("better name it *.h5"):
+        amsrecord.open("a.h5").stats().save("s.json")
+
+
+@pytest.mark.parametrize("rows_since", [20, 150])
+def test_a_restart_on_fewer_ranks(rows_since):
+    paths = [record("run", 100, per_step=10, rank=rank) for rank in range(3)]
+    for rank in range(2):
+        record("run", rows_since, start=50, per_step=10, rank=rank, restart_step=5)
+    report = amsrecord.check("run")
+    assert "uneven_steps" not in [found.kind for found in report.findings]
+    advice = finding(report, "restarted on fewer ranks", "drops those 50 rows")
+    cli(re.search("`(.*)`", advice)[1] + " --apply")
+    for path, count in zip(paths, [50 + rows_since, 50 + rows_since, 50]):
+        assert_holds(path, count)
+    assert not any("rollback" in found.advice for found in amsrecord.check("run").findings)

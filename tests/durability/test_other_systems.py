@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from compiled import WARNINGS, library, tool
+from compiled import WARNINGS, NativeRecorder, library, tool
 from support import assert_holds, python, record, rows, run
 
 import amsrecord
@@ -134,3 +134,15 @@ def test_sshfs(tmp_path, monkeypatch, engine):
     record(tmp_path, 10, start=10, per_step=5, engine=engine, restart_step=2)
     assert linked and len(amsrecord.open(tmp_path)) == 20
     assert_holds(path, 20)
+
+
+@pytest.mark.parametrize("kind", [Recorder, NativeRecorder])
+@pytest.mark.parametrize(("folder", "lock"), [(0o755, 0o600), (0o2775, 0o660), (0o777, 0o666)])
+def test_a_lock_that_a_kill_leaves_can_be_taken_by_colleagues(tmp_path, kind, folder, lock):
+    tmp_path.chmod(folder)
+    umask = os.umask(0o077)
+    try:
+        with kind(tmp_path, "gas"):
+            assert (tmp_path / ".gas_0.h5.lock").stat().st_mode & 0o777 == lock
+    finally:
+        os.umask(umask)

@@ -23,8 +23,9 @@ endforeach()
 """
 
 
-def from_manual(language, page="docs/native.md"):
-    return re.search(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)[1]
+def from_manual(language):
+    page = (ROOT / "docs/native.md").read_text()
+    return re.search(rf"^```{language}\n(.*?)^```", page, re.S | re.M)[1]
 
 
 def cmake(source, build, *options):
@@ -68,7 +69,6 @@ def test_every_way_to_build_from_a_wheel(tmp_path):
         run(command, **installed)
     for language, name in [("c", "main.c"), ("cpp", "main.cpp"), ("fortran", "main.f90")]:
         (tmp_path / name).write_text(from_manual(language))
-    (tmp_path / "readme.f90").write_text(from_manual("fortran", "README.md"))
 
     run(["sh", "-c", f"cc {STRICT} -Irecorder main.c recorder/*.c"], cwd=tmp_path)
     assert_records(tmp_path / "a.out")
@@ -94,7 +94,7 @@ def test_every_way_to_build_from_a_wheel(tmp_path):
         assert_records(tmp_path / language / f"{name}.exe")
 
     flags = "$(PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --cflags --libs amsrecord)"
-    run(["sh", "-c", f"gfortran {' '.join(FORTRAN_FLAGS)} readme.f90 {flags}"], cwd=tmp_path)
+    run(["sh", "-c", f"gfortran {' '.join(FORTRAN_FLAGS)} main.f90 {flags}"], cwd=tmp_path)
     assert_records(tmp_path / "a.out")
 
     mine = (tmp_path / "CMakeLists.txt").read_text()

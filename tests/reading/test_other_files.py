@@ -9,7 +9,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
-from support import contents, python, record, rows, write_arrays, write_like_ams
+from support import advises, contents, python, record, rows, run, write_arrays, write_like_ams
 
 import amsrecord
 from amsrecord import AmsrecordWarning, DataError
@@ -33,6 +33,7 @@ def test_a_files_own_weight_is_never_taken_for_ours(tmp_path, weight):
     stored = contents(thinned)
     np.testing.assert_array_equal(stored["weight"], weight[stored["data"][:, 0].astype(int)])
     assert set(stored["_weight"]) == {10}
+    assert amsrecord.open(thinned).stats(weighted=True)["_weight"].count == 10 * len(stored["data"])
     assert amsrecord.open(thinned).column("weight").tolist() == stored["weight"].tolist()
 
 
@@ -113,6 +114,19 @@ def test_a_file_that_is_not_hdf5_is_named_for_what_it_is(tmp_path, what, name):
     [
         ({"tensor": np.ones((10, 5, 16)), "t-coordinate": np.arange(6)}, ["tensor"], "fields="),
         ({"train/x": np.ones((10, 2)), "test/x": np.ones((4, 2))}, ["train/x"], "fields="),
+        (
+            {"inputs/a": np.ones(10), "outputs/b": np.ones(10)},
+            ["inputs/a"],
+            "'inputs/a', 'outputs/b'",
+        ),
+        ({"inputs": 3, "outputs": 1, "x": np.ones(10)}, ["x"], "'x'"),
+        ({"inputs": [b"a", b"b"], "outputs": [b"p"], "x": np.ones(10)}, ["x"], "'x'"),
+        ({"input_1": np.ones(10), "output_1": np.ones(10)}, ["input_1"], "'input_1', 'output_1'"),
+        ({"input_0": np.ones((10, 2)), "output_0": np.ones(10)}, ["input_0"], "fields="),
+        ({"a/x": np.ones((10, 2)), "b/x": np.ones((10, 1))}, ["a/x"], "'a/x']"),
+        ({"inputs": np.ones((3, 500)), "outputs": np.ones(500)}, None, "axes reversed"),
+        ({"inputs": np.ones((100, 3)), "outputs": np.ones((1, 100))}, None, "axes reversed"),
+        ({"z": np.ones(10, complex)}, None, "no arrays of real numbers"),
         ({"table": np.zeros(10, "f8, i4")}, None, "compound"),
         ({"inputs": np.ones((3, 500)), "outputs": np.ones((2, 500))}, None, "axes reversed"),
     ],
@@ -230,10 +244,10 @@ def test_a_model_in_the_run_is_passed_over(tmp_path, arrays):
 
 
 def test_an_ensemble_of_unequal_runs_is_not_uneven(tmp_path):
-    for run, count in (("a", 20), ("b", 50)):
+    for name, count in (("a", 20), ("b", 50)):
         for rank in range(2):
-            record(tmp_path / "folders" / run, count, per_step=10, rank=rank)
-            record(tmp_path / "prefixes", count, per_step=10, rank=rank, prefix=run)
+            record(tmp_path / "folders" / name, count, per_step=10, rank=rank)
+            record(tmp_path / "prefixes", count, per_step=10, rank=rank, prefix=name)
     assert "uneven_steps" not in kinds(tmp_path / "folders")[1] | kinds(tmp_path / "prefixes")[1]
 
 
@@ -245,3 +259,99 @@ def test_labels_do_not_widen_a_conversion(tmp_path):
     with pytest.raises(amsrecord.Error, match="float32"):
         amsrecord.convert(amsrecord.open(path), tmp_path / "c.h5", dtype="float32")
     assert not (tmp_path / "c.h5").exists()
+
+
+def test_netcdfs_default_fill_and_valid_range(tmp_path):
+    fill = 9.969209968386869e36
+    with h5py.File(path := tmp_path / "a.nc", "w") as file:
+        file.create_dataset("v", data=[1, fill, 3], dtype="f4", fillvalue=fill).attrs["units"] = "K"
+    with pytest.warns(AmsrecordWarning, match="netCDF's mark of a missing value"):
+        amsrecord.open(path).stats()
+    assert "cf_encoding" in kinds(path)[1]
+    with h5py.File(path, "r+") as file:
+        file.create_dataset("w", data=[-9999, 5, 11]).attrs["valid_range"] = [0, 10]
+    found = amsrecord.open(path, decode_cf=True).read()
+    np.testing.assert_equal(found, {"v": [1, np.nan, 3], "w": [np.nan, 5, np.nan]})
+    with pytest.warns(AmsrecordWarning) as caught:
+        amsrecord.convert(amsrecord.open(path), tmp_path / "b.h5", layout="caffe")
+    assert "cannot be decoded any more" in str(caught[-1].message)
+
+
+@pytest.mark.parametrize(
+    ("units", "axes", "says"),
+    [("degC", "tab", "units 'K'"), ("K", "tba", "dimensions"), ("K", "atb", "dimensions")],
+)
+def test_files_whose_attributes_disagree(tmp_path, units, axes, says):
+    for name, unit, order in (("a.nc", "K", "tab"), ("b.nc", units, axes)):
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_dataset("v", data=np.ones((4, 4, 4))).attrs["units"] = unit
+            for dimension, axis in zip(file["v"].dims, order):
+                file.create_dataset(axis, data=np.arange(4)).make_scale()
+                dimension.attach_scale(file[axis])
+    with pytest.warns(AmsrecordWarning, match=says):
+        amsrecord.open(tmp_path, fields=["v"])
+    assert "other_meanings" in kinds(tmp_path, fields=["v"])[1]
+    with pytest.warns(AmsrecordWarning, match="run along different dimensions"):
+        amsrecord.open(tmp_path / "a.nc")
+    assert len(amsrecord.open(tmp_path / "a.nc", fields=["v", "t"])) == 4
+
+
+def test_arrays_that_are_left_out_are_mentioned(tmp_path):
+    path = write_arrays(tmp_path / "a.h5", classes=[0, 1, 2], **{"train/x": np.ones((400, 2))})
+    with advises("name it as a field, as in fields=", "['train/x']"):
+        amsrecord.open(path)
+    assert len(amsrecord.open(path, fields=["train/x"])) == 400
+    write_arrays(path, **PACKED, time=np.arange(400), mesh=[1, 2])
+    (note,) = (found for found in amsrecord.check(path).findings if found.kind == "left_out")
+    assert "'time'" in note.message and "mesh" not in note.message
+    with pytest.warns(AmsrecordWarning, match="lacks 'time'"):
+        amsrecord.convert(amsrecord.open(path), tmp_path / "b.h5")
+
+
+def test_a_sparse_file_is_sound(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["inputs"] = PACKED["inputs"]
+        file.create_dataset("outputs", (400, 1), "f8", chunks=(10, 1), fillvalue=0)[55] = 1
+    before = path.read_bytes()
+    assert kinds(path)[0] and not amsrecord.info(path)["damaged_files"]
+    assert amsrecord.repair(path, apply=True).ok and path.read_bytes() == before
+
+
+def test_a_conversion_and_a_packed_file_beside_the_others(tmp_path):
+    amsrecord.convert(amsrecord.open(record(tmp_path, 10)), tmp_path / "all.h5")
+    with pytest.warns(AmsrecordWarning, match="converted from"):
+        amsrecord.open(tmp_path)
+    (tmp_path / "gas_1.h5.gz").write_bytes(gzip.compress((tmp_path / "all.h5").read_bytes()))
+    (tmp_path / "all.h5").unlink()
+    with pytest.warns(AmsrecordWarning, match="left out: unpack it"):
+        amsrecord.open(tmp_path)
+
+
+@pytest.mark.parametrize("function", [amsrecord.info, amsrecord.check])
+def test_a_mistyped_field_is_an_error(tmp_path, function):
+    with pytest.raises(amsrecord.Error, match="no field 'nope'"):
+        function(record(tmp_path, 5), fields=["nope"])
+
+
+def test_pandas_and_matlabs_own_objects_are_no_arrays(tmp_path):
+    path = write_arrays(tmp_path / "a.h5", **{"df/axis0": [1, 2], "df/_i_table/x": np.ones(99)})
+    with h5py.File(path, "r+") as file:
+        file["df"].attrs["pandas_type"] = "frame"
+    with advises("pandas.read_hdf(path, key=", "'df'") as said:
+        amsrecord.open(path)
+    assert "fields=" not in said[0]
+    with h5py.File(path, "w") as file:
+        file["x"] = [5, 6]
+        file.create_dataset("empty", data=[0, 3]).attrs["MATLAB_empty"] = 1
+    assert amsrecord.open(path).fields == ("x",)
+
+
+def test_metadata_that_reaches_past_the_first_block(tmp_path):
+    """HDF5 is asked about that block alone, and must fail cleanly wherever it ends."""
+    for size in range(0, 64_000, 3000):
+        attrs = {f"a{i}": np.zeros(size // 96) for i in range(12)}
+        record(tmp_path, 2, widths=(1 + size // 500, 1), attrs=attrs, prefix=str(size), per_step=1)
+    source = "print(amsrecord.info(sys.argv[1])['rows'])"
+    assert (
+        run(python(source, tmp_path), env=os.environ | {"MALLOC_PERTURB_": "165"}).stdout == "44\n"
+    )

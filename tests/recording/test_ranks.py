@@ -48,7 +48,7 @@ def test_arguments_come_before_the_environment(tmp_path, monkeypatch):
     comm = SimpleNamespace(Get_rank=lambda: 9)
     assert Recorder(tmp_path, "gas", comm=comm).rank == 9
     assert Recorder(tmp_path, "gas", rank=8).rank == 8
-    with pytest.raises(ValueError, match="PMI_RANK='two'"):
+    with advises("PMI_RANK='two'", "or give a Recorder its rank="):
         Recorder(tmp_path, "gas")
     with pytest.raises(ValueError, match="only one"):
         Recorder(tmp_path, "gas", rank=8, comm=comm)

@@ -1,11 +1,13 @@
 """Tables and arrays of other libraries, which come in by their protocols."""
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from support import assert_holds, contents, rows
 
 import amsrecord
@@ -24,11 +26,24 @@ def in_pieces(columns):
     return pa.concat_tables([table.slice(5, 2), table.slice(0, 0), table.slice(12, 3)])
 
 
+def with_an_index(columns):
+    return pa.Table.from_pandas(pd.DataFrame(columns, index=[9, 1, 7, 3, 4]))
+
+
 def read_once(columns):
     return pa.table(columns).to_reader()
 
 
-TABLES = [pl.DataFrame, pa.table, pa.record_batch, pd.DataFrame, Stream, in_pieces, read_once]
+TABLES = [
+    pl.DataFrame,
+    pa.table,
+    pa.RecordBatch.from_pydict,
+    with_an_index,
+    pd.DataFrame,
+    Stream,
+    in_pieces,
+    read_once,
+]
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -58,6 +73,9 @@ GAP = [1.0, None, 3.0]
         {"a": pl.Series([True, None, False])},
         [pa.array(GAP)],
         pd.DataFrame({"a": GAP}, dtype="Float64"),
+        pa.DictionaryArray.from_arrays([0, 1, 2], GAP),
+        {"a": [np.ma.array([value], mask=[value == 2]) for value in (1, 2, 3)]},
+        dd.from_pandas(pd.DataFrame({"a": GAP}, dtype="Float64"), 1),
         pd.Series(GAP, dtype="float64[pyarrow]"),
         da.ma.masked_array(da.ones(3), [False, True, False]),
     ],
@@ -95,3 +113,14 @@ def test_integers_are_never_rounded(tmp_path, dtype, first):
             rec.append({"cell": cells}, np.ones(50))
         rec.append({"x": np.arange(50)}, np.ones(50), extras={"cell": cells})
     assert contents(rec.path)["amsrecord/extras/cell"].tolist() == cells.tolist()
+
+
+def test_coordinates_are_no_columns_and_a_table_gives_extras(tmp_path):
+    inputs, outputs = rows(0, 5)
+    with Recorder(tmp_path, "gas") as rec:
+        rec.append(
+            xr.DataArray(inputs, dims=("n", "f"), coords={"f": ["a", "b"]}),
+            xr.DataArray(outputs[:, 0], dims="n", coords={"n": range(100, 105)}, name="p"),
+            extras=pl.DataFrame({"cell": range(5)}),
+        )
+    assert assert_holds(rec.path, 5)["amsrecord/extras/cell"].tolist() == list(range(5))
