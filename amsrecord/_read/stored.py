@@ -56,11 +56,10 @@ class RawArrays:
         """`out` is contiguous, and of the stored type."""
         addresses: Numbers
         sizes: Numbers
-        if (
-            isinstance(rows, range)
-            and self._count * (len(rows) // self.chunk_rows + 1) < _FEW_PIECES
-        ):
-            pieces = list(self._pieces(rows.start, rows.stop))
+        count = 1 if isinstance(rows, range) else len(rows.starts)
+        if self._count * (len(rows) // self.chunk_rows + count) < _FEW_PIECES:
+            spans = [rows] if isinstance(rows, range) else rows.ranges()
+            pieces = [piece for span in spans for piece in self._pieces(span.start, span.stop)]
             each = [(self._map.entry(raw, chunk), skip) for chunk, skip, _ in pieces]
             addresses = [own[index][0] + skip for index in range(self._count) for own, skip in each]
             sizes = [size for _, _, size in pieces] * self._count

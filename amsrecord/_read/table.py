@@ -162,6 +162,8 @@ class Table:
 
     def _run(self, tasks: Sequence[Callable[[], None]], rows: int) -> None:
         worth_a_core = rows * self.row_bytes > _WORTH_A_CORE * max(8, len(tasks))
+        if self.window and not self.has_large_rows:  # short reads, which would vie for the GIL
+            worth_a_core = False
         run_all(tasks, item_bytes=self.row_bytes, compute=worth_a_core)
 
     def _fill(self, view: View, shares: Sequence[_Share]) -> None:

@@ -115,12 +115,13 @@ class View:
         """From places among the kept rows to rows of the file."""
         if self.before is None:
             return places
-        if isinstance(places, range):
-            first, last = self.before.searchsorted([places[0], places[-1]], "right") - 1
-            start, kept = int(first) * _BLOCK, int(self.before[last + 1] - self.before[first])
-            if kept == (last + 1 - first) * _BLOCK:
-                start += places.start - int(self.before[first])
-                return range(start, start + len(places))
+        first, end = self.before.searchsorted([places[0], places[-1]], "right").tolist()
+        earlier = self.before.item(first - 1)
+        if self.before.item(end) - earlier == (end - first + 1) * _BLOCK:  # these blocks keep all
+            shift = (first - 1) * _BLOCK - earlier
+            if isinstance(places, range):
+                return range(places.start + shift, places.stop + shift)
+            return np.asarray(as_array(places) + shift)
         wanted = as_array(places)
         blocks = self.before.searchsorted(wanted, "right") - 1
         breaks = (np.diff(blocks) > 1) | (np.diff(blocks // _BLOCKS_AT_ONCE) > 0)

@@ -127,3 +127,12 @@ def test_a_live_read_needs_no_survey_but_still_sees_a_rollback(tmp_path, monkeyp
 def test_times_in_whole_seconds_stay_fresh_for_two():
     second = time.time_ns() // 10**9 * 10**9 - 10**9
     assert Stamp(changed=second + 10**9).is_fresh and not Stamp(changed=second + 1).is_fresh
+
+
+@pytest.mark.parametrize(
+    "places", [[9000, 8000, 9000], [7383, 7384], [100, 20_000], [23_767, 8000], [40_999, 8000]]
+)
+def test_picked_rows_of_a_selection_with_long_whole_stretches(tmp_path, places):
+    record(tmp_path, 60_000, per_step=1000)
+    data = amsrecord.open(tmp_path).select(steps=slice(9, 50))
+    np.testing.assert_array_equal(data[places]["inputs"], rows(9000, 50_000)[0][places])
