@@ -45,10 +45,12 @@ def open_and_epoch(folder, buffer_bytes=2**26):
 def wide_rows(size, rounds):
     print(f"A shuffled epoch of {size / 1e6:,.0f} MB, with its opening")
     for columns in WIDTHS:
-        with scratch(2 * size / 2**30) as root:
+        with scratch(3 * size / 2**30) as root:
             narrow, wide = (record_wide(root / str(n), n, size) for n in (12, columns))
             opened = {folder: amsrecord.open(folder) for folder in (narrow, wide)}
+            amsrecord.convert(opened[wide], converted := root / "tensors.h5", layout="tensors")
             contenders = {
+                "converted": lambda f=converted: timed(open_and_epoch, f),
                 "12": lambda f=narrow: timed(open_and_epoch, f),
                 "wide": lambda f=wide: timed(open_and_epoch, f),
                 "12 again": lambda data=opened[narrow]: timed(epoch, data),
@@ -61,6 +63,7 @@ def wide_rows(size, rounds):
             print(f" {columns:,} columns: {seconds['wide']:.2f} s, and 12: {seconds['12']:.2f} s")
             verdict("against 12", seconds["wide"] / seconds["12"], 4, at_most=True)
             verdict("a later epoch", seconds["wide again"] / seconds["12 again"], 4, at_most=True)
+            print(f"  converted to tensors: {seconds['converted'] / seconds['12']:.2f}x")
             for key in ("12", "wide") if size == BYTES else ():
                 ratio = seconds[f"{key} small"] / seconds[key]
                 verdict(f"{key}, a 1 MiB buffer against the default", ratio, 5, at_most=True)
