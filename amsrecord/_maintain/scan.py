@@ -51,8 +51,9 @@ class Scan:
                 if not np.all(self._varies.get(name, False)):
                     differs = np.asarray(_differs(values, self._first[name]).any((0, 2)))
                     self._varies[name] = differs | self._varies.get(name, False)
-                if values.dtype.kind == "f" and values.size and values.max() >= cf.NETCDF_FILL:
-                    self._filled |= {name} if (values == cf.NETCDF_FILL).any() else set()
+                # Typed, since a bare float would be cast to float16, and overflow.
+                if values.dtype.kind == "f" and (values == np.float32(cf.NETCDF_FILL)).any():
+                    self._filled.add(name)
             for name, values in batch.items():
                 for column, rows in _nonfinite(name, fields[name], values):
                     row, count = bad.get(column, (start + int(rows[0]), 0))

@@ -222,7 +222,7 @@ class Dataset:
             tests.append(filters.Ranks(filters.Numbers.parse("ranks", ranks, 0)))
         if steps is not None:
             numbers, files = filters.Numbers.parse("steps", steps, -1), self._catalog.files
-            if files and -1 not in numbers.members and not self._catalog.schema.stepped:
+            if files and -1 not in numbers and not self._catalog.schema.stepped:
                 path = files[0].snapshot.path
                 raise ArgumentError(f"{path} and the others were recorded without steps")
             tests.append(filters.Steps(numbers))

@@ -131,7 +131,7 @@ class Steps(Filter):
     steps: Numbers
 
     def keeps_file(self, file: CachedFile) -> bool | None:
-        return None if file.snapshot.has_steps else NO_STEP in self.steps.members
+        return None if file.snapshot.has_steps else NO_STEP in self.steps
 
     def mask(self, reader: FileReader, rows: range, kept: Array) -> Array:
         return _by_step(reader, rows, self.steps.holds)

@@ -407,3 +407,16 @@ def test_a_stride_of_zero_fills_its_channel_and_a_short_one_is_refused(
     stored = contents(rec.path)["input_data"]
     np.testing.assert_array_equal(stored[:, 0], field.astype(stored.dtype))
     assert (stored[:, 1] == 0.5).all()
+
+
+def test_a_restart_drops_the_rows_that_were_said(tmp_path):
+    with NativeRecorder(tmp_path, "gas") as rec:
+        for step in range(5):
+            rec.append(*rows(10 * step, 10 * step + 10), step=step)
+    with NativeRecorder(tmp_path, "gas") as rec:
+        with pytest.raises(NativeError, match="restart_step = 3, which drops its 20 rows"):
+            rec.append(*rows(30, 40), step=3)
+        rec.append(*rows(50, 60), step=5)
+    assert_holds(rec.path, 60)
+    with NativeRecorder(tmp_path, "gas", restart_step=3) as rec:
+        assert rec.rows == 30

@@ -269,3 +269,10 @@ def test_scattered_rows_even_if_the_file_is_cut_while_it_is_mapped(tmp_path, mon
     monkeypatch.setattr(mmap, "mmap", lambda *a, **k: (real(*a, **k), os.truncate(path, 8192))[0])
     with pytest.raises(amsrecord.FileError, match="gas_0.h5"):
         data[indices]
+
+
+def test_a_range_within_a_list_of_steps_takes_rows_without_a_step(tmp_path):
+    record(tmp_path, 5)
+    assert len(amsrecord.open(tmp_path).select(steps=[range(-1, 1)])) == 5
+    record(tmp_path, 30, per_step=10, rank=1)
+    assert len(amsrecord.open(tmp_path).select(steps=[range(-1, 1), 2])) == 25

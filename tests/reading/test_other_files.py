@@ -355,3 +355,15 @@ def test_metadata_that_reaches_past_the_first_block(tmp_path):
     assert (
         run(python(source, tmp_path), env=os.environ | {"MALLOC_PERTURB_": "165"}).stdout == "44\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted"),
+    [
+        (np.float16([1, 2, 3]), set()),
+        (np.float16([1, 2, np.inf]), {"nonfinite"}),
+        (np.float32([1, np.nan, 9.96921e36]), {"nonfinite", "cf_encoding"}),
+    ],
+)
+def test_netcdfs_fill_is_found_beside_nan_and_never_in_half_precision(tmp_path, values, wanted):
+    assert kinds(write_arrays(tmp_path / "a.h5", x=values))[1] == wanted
