@@ -11,6 +11,7 @@ from amsrecord.errors import ArgumentError, ArgumentTypeError, Error
 # By the format strings of Arrow's C data interface.
 _ARROW_TYPES = dict(zip("bcCsSiIlLefg", map(np.dtype, "?bBhHiIqQefd")))
 _STRUCT, _FIXED_LIST = "+s", "+w:"
+_Kind = tuple[DType, tuple[int, ...]]  # a type, and the shape of one value
 
 
 def as_numpy(value: Any, what: str) -> Array:
@@ -27,8 +28,8 @@ def as_numpy(value: Any, what: str) -> Array:
         elif _is_arrow(value):
             schema, stream = _stream(value)
             chunks = list(stream)
-            if _type_of(schema):
-                return _joined(schema, [(chunk, 0, len(chunk)) for chunk in chunks], what)
+            if kind := _type_of(schema):
+                return _joined(kind, [(chunk, 0, len(chunk)) for chunk in chunks], what)
             if any(map(_has_nulls, chunks)):
                 raise _missing(what)
         elif hasattr(value, "detach") and hasattr(value, "cpu"):  # torch
@@ -43,7 +44,7 @@ def as_numpy(value: Any, what: str) -> Array:
         raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise ArgumentTypeError(f"{what} is not an array that NumPy can view: {error}") from None
-    if has_masked_entries(array):
+    if _has_masked_entries(array):
         raise ArgumentError(
             f"{what} has masked entries: fill them, as with .filled(np.nan), "
             "or leave out their rows"
@@ -51,7 +52,7 @@ def as_numpy(value: Any, what: str) -> Array:
     return np.asarray(array)
 
 
-def has_masked_entries(value: Any) -> bool:
+def _has_masked_entries(value: Any) -> bool:
     mask = getattr(value, "mask", False) if isinstance(value, np.ndarray) else False
     return mask is not False and np.asarray(mask).dtype == bool and bool(np.any(mask))
 
@@ -73,13 +74,13 @@ def table_columns(value: Any, what: str) -> list[tuple[Any, Any]] | None:
         label = f"{what}[{own.name!r}]"
         if re.fullmatch(r"__index_level_[0-9]+__", own.name or ""):
             continue  # what pyarrow makes of a DataFrame's index
-        if not _type_of(own):
+        if not (kind := _type_of(own)):
             raise ArgumentTypeError(
                 f"{label} must hold booleans, integers, floats or fixed-size arrays of them: "
                 "cast that column, or leave it out"
             )
         parts = [(chunk.child(index), chunk.offset, len(chunk)) for chunk in chunks]
-        columns.append((own.name, _joined(own, parts, label)))
+        columns.append((own.name, _joined(kind, parts, label)))
     return columns
 
 
@@ -102,17 +103,16 @@ def _stream(value: Any) -> tuple[Any, Any]:
     return stream.get_schema(), stream
 
 
-def _type_of(schema: Any) -> tuple[DType, tuple[int, ...]] | None:
-    """With the shape of one value."""
+def _type_of(schema: Any) -> _Kind | None:
     if schema.format.startswith(_FIXED_LIST) and (inner := _type_of(schema.child(0))):
         return inner[0], (int(schema.format.removeprefix(_FIXED_LIST)), *inner[1])
     is_number = schema.format in _ARROW_TYPES and schema.dictionary is None
     return (_ARROW_TYPES[schema.format], ()) if is_number else None
 
 
-def _joined(schema: Any, parts: list[tuple[Any, int, int]], what: str) -> Array:
+def _joined(kind: _Kind, parts: list[tuple[Any, int, int]], what: str) -> Array:
     """Each part is a chunk, and the start and the count of its values to take."""
-    dtype, shape = _type_of(schema) or (np.dtype(float), ())
+    dtype, shape = kind
     arrays = [_flat(*part, what).reshape(part[2], *shape) for part in parts if part[2]]
     return (
         arrays[0] if len(arrays) == 1 else np.concatenate([np.empty((0, *shape), dtype), *arrays])

@@ -66,8 +66,10 @@ def across_files(
             subject = about(domain) + f" in {run[0].path.parent}" * (len(runs) > 1)
             yield from _rank_gap(subject, run)
             stepped = [file for file in run if file.path in last_steps]
-            if stale := _not_restarted(stepped, last_steps):
-                yield from _stale_steps(subject, stepped, stale, last_steps)
+            most = max((file.length(names.ROLLBACKS) for file in stepped), default=0)
+            restarted = [file for file in stepped if file.length(names.ROLLBACKS) == most]
+            if stale := _not_restarted(stepped, restarted, last_steps):
+                yield from _stale_steps(subject, restarted, stale, last_steps)
             else:
                 yield from _uneven_steps(subject, stepped, last_steps)
 
@@ -111,10 +113,10 @@ def _uneven_steps(
     )
 
 
-def _not_restarted(files: list[Snapshot], last_steps: Mapping[Path, int]) -> list[Snapshot]:
+def _not_restarted(
+    files: list[Snapshot], restarted: list[Snapshot], last_steps: Mapping[Path, int]
+) -> list[Snapshot]:
     """The highest ranks, if they missed the others' last rollback and have not kept up since."""
-    most = max((file.length(names.ROLLBACKS) for file in files), default=0)
-    restarted = [file for file in files if file.length(names.ROLLBACKS) == most]
     top = max((file.rank or 0 for file in restarted), default=0)
     ends = {last_steps[file.path] for file in restarted}
     others = [file for file in files if (file.rank or 0) > top]
@@ -122,15 +124,13 @@ def _not_restarted(files: list[Snapshot], last_steps: Mapping[Path, int]) -> lis
 
 
 def _stale_steps(
-    subject: str, files: list[Snapshot], stale: list[Snapshot], last_steps: Mapping[Path, int]
+    subject: str, restarted: list[Snapshot], stale: list[Snapshot], last_steps: Mapping[Path, int]
 ) -> Iterator[Finding]:
     def restart_of(file: Snapshot) -> int:
         if not 0 <= (row := file.last_rollback) < file.rows:
             return last_steps[file.path] + 1
         return int(Table([_view(file)], {}).origins(row, row + 1)[2][0])
 
-    most = max(file.length(names.ROLLBACKS) for file in files)
-    restarted = [file for file in files if file.length(names.ROLLBACKS) == most]
     step = min(overlapped(restart_of, restarted, compute=False))
     if step >= 0 and (count := _rows_from(step, stale)):
         paths = [str(file.path) for file in stale]
