@@ -216,7 +216,7 @@ class GzipArrays:
                 dataset = access.lookup_dataset(file, name, raw.path)
                 known_root, header = root, h5py.h5o.get_info(dataset.id).addr
         self._headers[name] = known_root, header
-        return chunktree.find_chunks(raw, [read_header(raw, header)], self._fanout, row)[0][0]
+        return chunktree.find_chunk(raw, read_header(raw, header), self._fanout, row)[0]
 
 
 class LibraryArrays:

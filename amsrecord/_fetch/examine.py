@@ -1,6 +1,5 @@
 """Finding out what a file holds, even while it is being written."""
 
-import dataclasses
 import functools
 import hashlib
 import math
@@ -65,14 +64,14 @@ def _examine(
     is_quiet: bool,
 ) -> FileInfo:
     source = MetaReader(raw, cached=is_quiet)
-    with opening_root(raw, source) as root:
+    with opening_root(raw, source, names.SEAL if verify and not thorough else None) as root:
         metadata = FileMetadata(root, wanted, Stamp.of(raw.status), axes)
         settle(metadata, source, verify=verify)
         info = metadata.info
         if sections := read_sections(metadata, verify=verify):
-            info = dataclasses.replace(info, sections=sections)
+            info = info._replace(sections=sections)
         if info.ragged and FileMetadata(root, wanted, None, axes).info.lengths != info.lengths:
-            info = dataclasses.replace(info, torn=True, ragged=False)  # commits are landing
+            info = info._replace(torn=True, ragged=False)  # commits are landing
         sources: set[Path] = set()
         for name in info.arrays.keys() - metadata.headers.keys():
             with readable(root.file, name, raw.path) as dataset:
@@ -89,11 +88,10 @@ def _examine(
         if info.tile and info.rows and info.has_steps:
             with FileReader(DataFile(info), source) as reader:
                 (index,) = reader.stored((names.STEPS,), 0, info.length(names.STEPS))
-            info = dataclasses.replace(info, steps_digest=hashlib.sha256(index.data).digest())
+            info = info._replace(steps_digest=hashlib.sha256(index.data).digest())
         checksum, spot_check = fingerprint_rows(metadata, source, info.rows)
         left_out, hides_more = ((), False) if wanted or info.sections else _left_out(metadata)
-        return dataclasses.replace(
-            info,
+        return info._replace(
             unwritten=holes,
             doubtful=zeros,
             left_out=left_out,
@@ -118,13 +116,13 @@ def _with_origin_of_faults(
     """
     layout = info.schema.layout
     if layout.is_ams and (layout.by_column or not metadata.is_anonymous):
-        return dataclasses.replace(info, is_foreign=info.by_matlab)
+        return info._replace(is_foreign=info.by_matlab)
     datasets = {name: metadata.file[name] for name in info.lengths}
     fills = {name: datasets[name].fillvalue for name in holes if cf.has_own_fill(datasets[name])}
     is_fixed = any(own.maxshape[0] is not None for own in datasets.values())
     is_netcdf = any(field.meaning.dimensions for field in info.schema.fields.values())
     is_foreign = not layout.is_ams or bool(fills) or is_fixed or is_netcdf
-    return dataclasses.replace(info, is_foreign=is_foreign, fills=fills)
+    return info._replace(is_foreign=is_foreign, fills=fills)
 
 
 def _left_out(metadata: FileMetadata) -> tuple[tuple[str, ...], bool]:

@@ -1,6 +1,5 @@
 """Virtual files on a grid: whole fields that are joined from tiles, and blocks cut out of any."""
 
-import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -53,8 +52,7 @@ class CutFile(VirtualFile):
             name: [(start * count, stop * count) for start, stop in ranges]
             for name, ranges in info.missing.items()
         }
-        info = dataclasses.replace(
-            info,
+        info = info._replace(
             rows=info.rows * count,
             other_lengths={names.STEPS: info.length(names.STEPS)},
             missing=missing,

@@ -1,7 +1,5 @@
 """Deciding which rows of a file with checksums count: those up to its last whole commit."""
 
-import dataclasses
-
 import numpy as np
 
 from amsrecord._fetch.arrays import GzipArrays
@@ -27,26 +25,26 @@ def settle(metadata: FileMetadata, raw: RawFile, *, verify: bool = True) -> None
     After a crash, each page that was written since the last sync can be old or new. So the commits
     since then count only as far as all their values match. Before that, a mismatch is damage.
     """
-    info = dataclasses.replace(metadata.info, verifies=verify)
+    info = metadata.info._replace(verifies=verify)
     if verify:
         check_seal(metadata)
     if log := info.log:
         info = _with_plausible_log(info)
         stored = Mark(info.rows, info.length(names.STEPS), info.length(names.CHECKSUMS))
         floor = info.synced or stored
-        tip = _tip(info, raw, min(floor.entries, stored.entries))
+        tip = _tip(metadata, min(floor.entries, stored.entries))
         if verify and tip and (short := shortfalls(info, raw, tip)):
             name, (start, stop) = next(iter(short.items()))
             problem = f"rows {start} to {stop - 1} of {name!r} are missing"
             raise FileError(f"{info.path} is damaged: {problem}. {ADVICE}")
         if info.synced and tip:
-            tip = _last_whole_commit(info, raw, tip)
+            tip = _last_whole_commit(metadata, info, raw, tip)
             # The first column's length changes with the log's, unless another program appends.
             if tip.mark.entries < stored.entries or info.length(log.columns[0]) <= max(
                 tip.mark.rows, floor.rows
             ):
                 info = info.cut(Mark(*map(max, floor, tip.mark)))
-        info = dataclasses.replace(info, tip=tip, starts=read_starts(info, raw))
+        info = info._replace(tip=tip, starts=read_starts(metadata))
         if verify and len(info.starts) < info.length(names.STARTS):
             problem = "its log of starts, which tells which of all its rows count, is not whole"
             raise FileError(f"{info.path} is damaged: {problem}. {ADVICE}")
@@ -56,11 +54,12 @@ def settle(metadata: FileMetadata, raw: RawFile, *, verify: bool = True) -> None
     metadata.adopt(info)
 
 
-def read_starts(info: FileInfo, raw: RawFile) -> tuple[Start, ...]:
+def read_starts(metadata: FileMetadata) -> tuple[Start, ...]:
     """Those of a file's starts that can be read, and match their checksums."""
+    info = metadata.info
     if count := min(info.length(names.STARTS), info.stamp.size // START_FIELD.row_bytes):
-        with access.passing_over_damage(info.path), FileReader(DataFile(info), raw) as reader:
-            return unpack_starts(reader.stored((names.STARTS,), 0, count)[0])
+        with access.passing_over_damage(info.path):
+            return unpack_starts(metadata.index_entries(names.STARTS, 0, count))
     return ()
 
 
@@ -89,7 +88,7 @@ def _with_plausible_log(info: FileInfo) -> FileInfo:
     most = max(map(info.length, info.log.columns), default=0) + info.length(names.STEPS) + _SPARE
     if info.length(names.CHECKSUMS) <= most:
         return info
-    return dataclasses.replace(info, other_lengths={**info.other_lengths, names.CHECKSUMS: most})
+    return info._replace(other_lengths={**info.other_lengths, names.CHECKSUMS: most})
 
 
 def shortfalls(info: FileInfo, raw: RawFile, tip: Tip) -> dict[str, tuple[int, int]]:
@@ -134,25 +133,25 @@ def first_false_row(info: FileInfo, raw: RawFile) -> int | None:
     return start
 
 
-def _tip(info: FileInfo, raw: RawFile, count: int) -> Tip | None:
+def _tip(metadata: FileMetadata, count: int) -> Tip | None:
     """The end of the log's first `count` entries. None if the last of them is damaged."""
+    info = metadata.info
     assert info.log is not None
     if not count:
         return Tip(Mark(), info.log.seed)
-    then = dataclasses.replace(info, other_lengths={**info.other_lengths, names.CHECKSUMS: count})
-    with access.passing_over_damage(info.path), FileReader(DataFile(then), raw) as reader:
-        (entries,) = reader.stored((names.CHECKSUMS,), max(0, count - 2), count)
+    with access.passing_over_damage(info.path):
+        entries = metadata.index_entries(names.CHECKSUMS, max(0, count - 2), count)
         if checksums.are_sound(entries, info.log.seed)[-1]:
             return Tip.at(entries[-1], count)
     return None
 
 
-def _last_whole_commit(info: FileInfo, raw: RawFile, tip: Tip) -> Tip:
+def _last_whole_commit(metadata: FileMetadata, info: FileInfo, raw: RawFile, tip: Tip) -> Tip:
     """The last commit after `tip` up to which everything is in the file."""
 
     def whole_up_to(start: Tip, count: int) -> Tip | None:
         """The last commit among the first `count` entries, or None if any of them fails."""
-        if (end := _tip(info, raw, count)) is None:
+        if (end := _tip(metadata, count)) is None:
             return None
         then = info.cut(end.mark)
         with access.passing_over_damage(info.path), FileReader(DataFile(then), raw) as reader:

@@ -1,6 +1,7 @@
 """The root attributes that describe a file's rows: domain, names, units, shapes, grid and run."""
 
 import contextlib
+import functools
 import json
 import math
 import operator
@@ -16,8 +17,9 @@ from amsrecord._base.checks import Array, DType, listing
 from amsrecord._base.ranges import Ranges, merge
 from amsrecord._files.seal import ADVICE, changed_attributes
 from amsrecord._hdf5 import access, values
+from amsrecord._hdf5.remembered import remembered
 from amsrecord._hdf5.root import RootGroup
-from amsrecord._hdf5.structures import Header, read_exactly
+from amsrecord._hdf5.structures import ByteSource, Unsupported, read_exactly, read_header
 from amsrecord._io.rawfile import RawFile
 from amsrecord._schema import names
 from amsrecord._schema.fields import Field, Shape, side_field
@@ -109,7 +111,7 @@ class RootAttributes:
             self._values[key] = self._root.attribute(key)
         return self._values.get(key)
 
-    @property
+    @functools.cached_property
     def seal(self) -> Array | None:
         """The checksums of the metadata, or None if there are none that could be valid."""
         seal = self.attribute(names.SEAL)
@@ -225,12 +227,11 @@ class RootAttributes:
             f"or delete the attribute with h5py{then}"
         )
 
-    def domain(self, header: Header | None) -> str:
-        """Read the domain name. `header` is its dataset's, if our parser could read that."""
-        if header and header.dtype.name in ("int8", "uint8") and not header.chunk_rows:
-            size, *other_axes = header.shape
-            if size <= _LONGEST_DOMAIN and not other_axes and header.root < 2**62:
-                return _domain_of(read_exactly(self._root.source, header.root, size))
+    def domain(self, address: int | None) -> str:
+        """Read the domain name. `address` is its dataset's, if our parser may read that."""
+        with contextlib.suppress(Unsupported):
+            if address and (codes := _read_codes(self._root.source, address)) is not None:
+                return _domain_of(codes)
         what = f"{self._path}: {names.DOMAIN!r}"
         dataset = access.lookup_dataset(self._root.file, names.DOMAIN, self._path)
         dtype = values.plain_type(dataset.id.get_type(), what)
@@ -245,6 +246,16 @@ class RootAttributes:
 
 def read_domain(raw: RawFile, file: h5py.File) -> str | None:
     return RootAttributes(RootGroup(raw, file)).domain(None) if names.DOMAIN in file else None
+
+
+@remembered
+def _read_codes(source: ByteSource, address: int) -> bytes | None:
+    """The values of a short, contiguous dataset of bytes. None for any other."""
+    header = read_header(source, address)
+    is_short = len(header.shape) == 1 and header.shape[0] <= _LONGEST_DOMAIN
+    if is_short and header.dtype.name in ("int8", "uint8") and not header.chunk_rows:
+        return read_exactly(source, header.root, header.shape[0])
+    return None
 
 
 def _domain_of(codes: bytes) -> str:

@@ -12,7 +12,7 @@ from amsrecord._files.metadata import FileMetadata
 from amsrecord._hdf5 import chunktree
 from amsrecord._hdf5.metareader import BLOCK_BYTES, MetaReader
 from amsrecord._hdf5.root import opening_root
-from amsrecord._hdf5.structures import U64, Unsupported, group_alike, read_exactly
+from amsrecord._hdf5.structures import U64, Unsupported, read_exactly
 from amsrecord._io.gather import gather
 from amsrecord._io.rawfile import RawFile, Stamp
 from amsrecord._schema import names
@@ -126,16 +126,14 @@ def _sample_values(
     sides = [schema.layout.datasets(side) for side in schema.sides]
     ends = {name: metadata.headers.get(name) for name in (sides[0][0], sides[-1][-1])}
     headers = {k: h for k, h in ends.items() if h and h.chunk_rows and not h.gzip}
-    for group in group_alike(headers) if len(headers) == len(ends) else ():
-        own = list(group.values())
-        chunk_rows, row_bytes = own[0].chunk_rows, own[0].row_bytes
-        last = (rows - 1) // chunk_rows * chunk_rows
+    for header in headers.values() if len(headers) == len(ends) else ():
+        last = (rows - 1) // header.chunk_rows * header.chunk_rows
         for start in (last,) if has_identity else sorted({0, last}):
-            size = min(chunk_rows, rows - start) * row_bytes
-            for chunk, at in chunktree.find_chunks(metadata.source, own, metadata.fanout, start):
-                pointers.append((at, U64.pack(chunk.address)))
-                end = chunk.address + max(0, size - _SAMPLE_BYTES)
-                for address in (end,) if has_identity else (chunk.address, end):
-                    data = read_exactly(metadata.source, address, min(size, _SAMPLE_BYTES))
-                    values.append((address, data))
+            size = min(header.chunk_rows, rows - start) * header.row_bytes
+            chunk, at = chunktree.find_chunk(metadata.source, header, metadata.fanout, start)
+            pointers.append((at, U64.pack(chunk.address)))
+            end = chunk.address + max(0, size - _SAMPLE_BYTES)
+            for address in (end,) if has_identity else (chunk.address, end):
+                data = read_exactly(metadata.source, address, min(size, _SAMPLE_BYTES))
+                values.append((address, data))
     return values, pointers

@@ -57,27 +57,25 @@ class Inside(NamedTuple):
     section: Section
 
 
-@dataclasses.dataclass(frozen=True)
-class FileInfo:
+class FileInfo(NamedTuple):
     """What a file held at one moment. With only a path, it describes a file that holds nothing."""
 
     path: Path
-    stamp: Stamp = dataclasses.field(default_factory=Stamp)
-    schema: Schema = dataclasses.field(default_factory=Schema)
-    arrays: Mapping[str, StoredArray] = dataclasses.field(default_factory=dict)
+    stamp: Stamp = Stamp()
+    schema: Schema = Schema()
+    arrays: Mapping[str, StoredArray] = {}
     rows: int = 0  # the number that every field has
-    # those not equal to `rows`
-    other_lengths: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    other_lengths: Mapping[str, int] = {}  # those not equal to `rows`
     file_id: str | None = None
     rank: int | None = None
     last_rollback: int = 0  # the last entry of the log
     torn: bool = False  # lengths differ, but only because a commit of ours was cut short
     ragged: bool = False  # lengths differ for another reason
-    missing: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # rows, by extra
+    missing: Mapping[str, Ranges] = {}  # rows, by extra
     root: int = 0  # the address of the root group, which changes with new metadata
     fanout: int = 0  # of the chunk trees
     by_matlab: bool = False
-    encodings: Mapping[str, Encoding] = dataclasses.field(default_factory=dict)  # by dataset
+    encodings: Mapping[str, Encoding] = {}  # by dataset
     has_attrs: bool = False  # whether the user has set root attributes
     log: Log | None = None  # in a file with checksums
     synced: Mark | None = None  # if such a file was not closed, how much of it is surely on disk
@@ -89,9 +87,9 @@ class FileInfo:
     verifies: bool = True  # whether reads compare values with their checksums
     decodes: bool = False  # whether the encodings are applied
     # Only `read_info` looks for the rest.
-    unwritten: Mapping[str, Ranges] = dataclasses.field(default_factory=dict)  # by dataset
-    doubtful: Mapping[str, int] = dataclasses.field(default_factory=dict)  # leading zeros
-    fills: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # explicit fill values
+    unwritten: Mapping[str, Ranges] = {}  # by dataset
+    doubtful: Mapping[str, int] = {}  # leading zeros
+    fills: Mapping[str, Any] = {}  # explicit fill values
     is_foreign: bool = False  # its faults are not those that AMS or a Recorder can leave
     left_out: tuple[str, ...] = ()  # arrays that may go with the rows, but are no fields
     hides_more: bool = False  # one of `left_out` has more values than all the fields
@@ -163,8 +161,7 @@ class FileInfo:
             name: [(start, min(stop, mark.rows)) for start, stop in ranges if start < mark.rows]
             for name, ranges in self.missing.items()
         }
-        return dataclasses.replace(
-            self,
+        return self._replace(
             rows=rows,
             other_lengths={name: own for name, own in lengths.items() if own != rows},
             missing=missing,
@@ -240,7 +237,7 @@ class FileInfo:
                 coordinates=(*plain,), packing=packing or field.meaning.packing
             )
             fields[name] = field._replace(meaning=meaning)
-        return dataclasses.replace(self, schema=dataclasses.replace(self.schema, fields=fields))
+        return self._replace(schema=dataclasses.replace(self.schema, fields=fields))
 
     def decoding(self) -> "FileInfo":
         """A copy with the types of the decoded values. Encoded datasets are read through h5py."""
@@ -259,7 +256,7 @@ class FileInfo:
                 )
                 fields[name] = field._replace(dtype=dtype, meaning=meaning)
         schema = dataclasses.replace(self.schema, fields=fields)
-        return dataclasses.replace(self, schema=schema, arrays=arrays, decodes=True)
+        return self._replace(schema=schema, arrays=arrays, decodes=True)
 
     def _encodings_of(self, field: Field) -> list[Encoding]:
         paths = self.schema.layout.datasets(field) if self.encodings else ()

@@ -1,21 +1,21 @@
 """Reading a file's metadata into a `FileInfo`."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from amsrecord._base.checks import listing
+from amsrecord._base.checks import Array, listing
 from amsrecord._files.attributes import RootAttributes
 from amsrecord._files.info import FileInfo
 from amsrecord._files.seal import sealed_datasets
 from amsrecord._files.trailer import read_trailer
 from amsrecord._foreign import cf, contents, matlab, well
 from amsrecord._foreign.axes import Axes, has_wildcard, match, sections, with_addresses
-from amsrecord._hdf5 import access, values
+from amsrecord._hdf5 import access, chunktree, values
+from amsrecord._hdf5.readable import readable
 from amsrecord._hdf5.root import RootGroup
 from amsrecord._hdf5.structures import (
     Damaged,
@@ -100,11 +100,23 @@ class FileMetadata:
     def _divided(self, info: FileInfo, found: tuple[Section, ...]) -> FileInfo:
         stored = {k: own.field.dtype for k, own in info.arrays.items() if k not in info.encodings}
         located = with_addresses(self.file, found, stored)
-        return dataclasses.replace(info, sections=located, ragged=False)
+        return info._replace(sections=located, ragged=False)
 
     @property
     def file(self) -> h5py.File:
         return self._root.file
+
+    def index_entries(self, name: str, start: int, stop: int) -> Array:
+        """A few entries of the step index or of a log, as they are stored and not verified."""
+        if (header := self.headers.get(name)) and header.chunk_rows and not header.gzip:
+            return chunktree.read_rows(self.source, header, self.fanout, start, stop)
+        with readable(self.file, name, self._path) as dataset:
+            if (
+                len(found := np.asarray(dataset[start:stop], self._arrays[name].field.dtype))
+                < stop - start
+            ):
+                raise Damaged("a dataset has become shorter")
+            return found
 
     def adopt(self, info: FileInfo) -> None:
         """Take `info` for what the file holds. Each header then shows the length that it gives."""
@@ -120,7 +132,7 @@ class FileMetadata:
         last_rollback = 0
         if logged:
             with access.passing_over_damage(self._path):  # a damaged log must not block the rows
-                last_rollback = int(self.file[names.ROLLBACKS][logged - 1])
+                last_rollback = self.index_entries(names.ROLLBACKS, logged - 1, logged).item()
         has_log = names.CHECKSUMS in self._addresses and self.attributes.version
         before = read_trailer(self.source) if has_log else None
         sealed = sealed_datasets(self._members, self.attributes.seal) if has_log else []
@@ -145,8 +157,7 @@ class FileMetadata:
             rank = names.parse_file_name(self._path.name)[1]
         domain = None
         if names.DOMAIN in self._members:
-            (header,) = self._read_headers([names.DOMAIN])
-            domain = self.attributes.domain(header if isinstance(header, Header) else None)
+            domain = self.attributes.domain(self._members[names.DOMAIN] if self.fanout else None)
         stepped, run = names.STEPS in self._arrays, self.attributes.own(names.RUN, str)
         thinned = bool(self.attributes.own(names.THINNED, int))
         keep_bits = self.attributes.own(names.KEEP_BITS, int)
@@ -312,7 +323,7 @@ class FileMetadata:
 
     def _read_headers(self, paths: list[str]) -> list[Header | Unsupported]:
         addresses = [self._addresses.get(path) if self.fanout else None for path in paths]
-        found = iter(read_headers(self.source, list(filter(None, addresses)), *paths[:1]))
+        found = iter(read_headers(self.source, list(filter(None, addresses))))
         return [
             next(found) if address else Unsupported(f"{path!r} is a link")
             for path, address in zip(paths, addresses)

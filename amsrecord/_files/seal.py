@@ -4,17 +4,18 @@ It holds uint32: a CRC of the description and of the rest; how many datasets of 
 outputs have checksums; and for each of a Recorder's `attrs`, a CRC of its key and one of its value.
 """
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import h5py
 import numpy as np
 
-from amsrecord._base.checks import Array
+from amsrecord._base.checks import Array, DType
 from amsrecord._hdf5 import access, values
 from amsrecord._hdf5.codec import crc32
 from amsrecord._schema import names
-from amsrecord._schema.fields import Field
+from amsrecord._schema.fields import Field, Shape
 from amsrecord._schema.layouts import AMS_LAYOUTS
 
 ADVICE = (
@@ -51,10 +52,15 @@ def describe(
     datasets: Iterable[Field], domain: str | None, keys: Iterable[str], read: Callable[[str], Any]
 ) -> bytes:
     """The bytes that the seal's first CRC starts with. `read` gives the root attribute of a key."""
-    lines = sorted(" ".join([f.name, f.dtype.str[1:], *map(str, f.shape)]) for f in datasets)
     own = sorted(key for key in keys if not names.is_users(key) and key != names.SEAL)
-    texts = as_bytes(np.array([domain or "", *lines], object))
+    texts = _describe_datasets(tuple([field[:3] for field in datasets]), domain)
     return texts + b"".join([key.encode() + b"\0" + as_bytes(read(key)) for key in own])
+
+
+@functools.lru_cache(4)  # the files of a job have the same
+def _describe_datasets(datasets: tuple[tuple[str, DType, Shape], ...], domain: str | None) -> bytes:
+    lines = (" ".join([name, dtype.str[1:], *map(str, shape)]) for name, dtype, shape in datasets)
+    return as_bytes(np.array([domain or "", *sorted(lines)], object))
 
 
 def holds(seal: Array, description: bytes) -> bool:

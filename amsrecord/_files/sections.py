@@ -74,8 +74,7 @@ def sections_of(file: DataFile) -> list[FileInfo]:
         if info.unwritten or any(info.missing.values()):
             own = _lacks(info, first, section)
         found.append(
-            dataclasses.replace(
-                kinds[key],
+            kinds[key]._replace(
                 path=info.path / section.path,
                 rows=section.rows,
                 file_id=info.file_id and f"{info.file_id}/{number}",
@@ -129,7 +128,7 @@ def _kind(info: FileInfo, section: Section, run: str | None, like: FileInfo | No
     schema = dataclasses.replace(info.schema, fields=fields, **flags)  # type: ignore[arg-type]
     if like and (like.schema, like.arrays) == (schema, arrays):
         schema, changes["arrays"] = like.schema, like.arrays
-    return dataclasses.replace(info, **{"arrays": arrays, **changes}, schema=schema, sections=())
+    return info._replace(**{"arrays": arrays, **changes}, schema=schema, sections=())
 
 
 def _field(info: FileInfo, name: str, view: View) -> Field:

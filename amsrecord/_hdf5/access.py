@@ -13,6 +13,7 @@ import numpy as np
 
 from amsrecord._base.checks import listing
 from amsrecord._hdf5 import heaps
+from amsrecord._hdf5.groups import by_name
 from amsrecord._hdf5.structures import SIGNATURE, ByteSource, Unsupported
 from amsrecord._io.rawfile import PAGE, RawFile
 from amsrecord.errors import (
@@ -127,10 +128,6 @@ def reading(raw: RawFile) -> Iterator[h5py.File]:
 
 def members(group: h5py.Group) -> dict[str, int | None]:
     """Each name in a group, with the object's address if the link is a hard one."""
-    return links_of(group.id)
-
-
-def links_of(group: h5py.h5g.GroupID) -> dict[str, int | None]:
     found: dict[bytes, int | None] = {}
 
     def visit(name: bytes, link: Any) -> None:
@@ -138,8 +135,8 @@ def links_of(group: h5py.h5g.GroupID) -> dict[str, int | None]:
 
     # In any other order HDF5 first builds a table, and 1.14.2 frees invalid pointers if a read
     # fails meanwhile.
-    group.links.iterate(visit, info=True, order=h5py.h5.ITER_NATIVE)
-    return {name.decode("utf-8", "surrogateescape"): found[name] for name in sorted(found)}
+    group.id.links.iterate(visit, info=True, order=h5py.h5.ITER_NATIVE)
+    return by_name(found)
 
 
 def lookup(file: h5py.File, name: str, path: Path) -> Any:

@@ -1,4 +1,4 @@
-"""The version 1 B-tree that lists a dataset's chunks, and the one walk through it."""
+"""The version 1 B-tree that lists a dataset's chunks, and the ways through it."""
 
 import functools
 import struct
@@ -65,6 +65,7 @@ def entry_type(rank: int) -> DType:
     )
 
 
+@functools.cache
 def node_size(rank: int, fanout: int) -> int:
     return NODE_HEAD.size + (fanout + 1) * entry_type(rank).itemsize - 8
 
@@ -184,23 +185,54 @@ def is_impossible(sizes: Any, masks: Any, header: Header) -> Any:
     return (masks > header.gzip.raw_mask) | (sizes > min(2 * header.chunk_bytes + 1024, 2**32 - 1))
 
 
-def find_chunks(
-    source: ByteSource, headers: Sequence[Header], fanout: int, row: int
-) -> list[tuple[Chunk, int]]:
-    """For each dataset, the chunk that holds `row`, and the address of the pointer to it."""
-    chunk, found = np.array([row // headers[0].chunk_rows]), {}
-    for level in walk(
-        source, [h.root for h in headers], headers[0], fanout, (chunk, chunk + 1), chunk.item() + 1
-    ):
-        for place in level.found.tolist():
-            size, mask, _, _, address = level.entries[place].item()
-            node = level.parents.item(place)
-            count = place - int(level.parents.searchsorted(node)) + 1
-            end = level.addresses.item(node) + NODE_HEAD.size + count * level.entries.itemsize
-            found[level.trees.item(node)] = Chunk(size, mask, address), end - U64.size
-    if len(found) < len(headers):
-        raise MissingChunks
-    return [found[index] for index in range(len(headers))]
+def find_chunk(source: ByteSource, header: Header, fanout: int, row: int) -> tuple[Chunk, int]:
+    """The chunk that holds `row`, and the address of the pointer to it.
+
+    For one chunk this is ten times as quick as `walk`. Like that with a `limit`, it looks at no
+    entry past the one that it needs.
+    """
+    entry, first = _entry_format(len(header.shape)), row - row % header.chunk_rows
+    address, above, low = header.root, None, -1
+    while address != UNDEFINED or above:
+        node = read_exactly(source, address, node_size(len(header.shape), fanout))
+        signature, level, count, _, _ = NODE_HEAD.unpack_from(node)
+        if signature != NODE_SIGNATURE or count > fanout or above not in (None, level + 1):
+            raise Damaged(f"byte {address} should hold a node of a chunk tree")
+        found, end = None, NODE_HEAD.size
+        for own in entry.iter_unpack(node[end : end + count * entry.size]):
+            if own[2] > first or (found and own[2] <= found[2]):
+                break
+            found, end = own, end + entry.size
+        if found is None or (not level and found[2] != first):
+            break
+        size, mask, start, rest, child = found
+        if (
+            start < low
+            or any(rest)
+            or child >> 62
+            or (not level and is_impossible(size, mask, header))
+        ):
+            raise Damaged("a chunk tree lists impossible chunks")
+        if not level:
+            return Chunk(size, mask, child), address + end - U64.size
+        address, above, low = child, level, start
+    raise MissingChunks
+
+
+@functools.cache
+def _entry_format(rank: int) -> struct.Struct:
+    return struct.Struct(f"<IIq{8 * rank}sQ")
+
+
+def read_rows(source: ByteSource, header: Header, fanout: int, start: int, stop: int) -> Array:
+    """A few rows of a dataset in uncompressed chunks."""
+    parts, size = [], header.row_bytes
+    while start < stop:
+        skipped, (chunk, _) = start % header.chunk_rows, find_chunk(source, header, fanout, start)
+        count = min(stop - start, header.chunk_rows - skipped)
+        parts.append(read_exactly(source, chunk.address + skipped * size, count * size))
+        start += count
+    return np.frombuffer(b"".join(parts), header.dtype).reshape(-1, *header.shape[1:])
 
 
 def look_complete(source: ByteSource, headers: Sequence[Header], fanout: int, rows: int) -> Array:

@@ -18,12 +18,14 @@ class MetaReader(RawFile):
     def __init__(self, raw: RawFile, *, cached: bool):
         self._raw, self.cached = raw, cached
         self.fd, self.path, self.status = raw.fd, raw.path, raw.status
+        self._size = raw.status.st_size
         self._blocks: collections.deque[tuple[int, bytes]] = collections.deque(maxlen=_MOST_BLOCKS)
 
     def read(self, address: int, size: int) -> bytes:
         if not self.cached:
             return self._raw.read(address, size)
-        end = min(address + size, self._raw.status.st_size)
+        if (end := address + size) > self._size:
+            end = self._size
         for start, data in self._blocks:
             if start <= address and end <= start + len(data):
                 return data[address - start : end - start]

@@ -16,6 +16,8 @@ SIGNATURE = b"\x89HDF\r\n\x1a\n"
 UNDEFINED = 2**64 - 1
 U64 = struct.Struct("<Q")
 
+Message = tuple[int, int, int, bytes]  # of an object header: its type, flags, address and body
+
 _PREFIX = struct.Struct("<BxHII4x")  # version, messages, hard links, size of the first block
 _MESSAGE = struct.Struct("<HHB3x")  # type, size, flags
 _DATASPACE, _DATATYPE, _LAYOUT, _FILTERS, _CONTINUATION = 1, 3, 8, 11, 16
@@ -27,6 +29,7 @@ _SHARED = 0x02
 _LARGEST_BLOCK = 2**20
 _MOST_BLOCKS = 1024
 _NEAR_BYTES = 4096
+_MOST_TEMPLATES = 64
 
 
 class Unsupported(Exception):
@@ -156,11 +159,11 @@ def _datatype_messages() -> dict[bytes, DType]:
     return known
 
 
-_DATATYPES = _datatype_messages()
+DATATYPES = _datatype_messages()
 
 
 def read_header(source: ByteSource, address: int) -> Header:
-    links, end, messages = _read_messages(source, address)
+    links, end, messages = read_messages(source, address)
     found: dict[int, tuple[int, bytes]] = {}
     for kind, flags, at, body in messages:
         if kind in _IGNORED or kind == _CONTINUATION:
@@ -171,7 +174,7 @@ def read_header(source: ByteSource, address: int) -> Header:
     filters = found.pop(_FILTERS, None)
     if len(found) != 3:
         raise Unsupported("an object header is not that of a plain dataset")
-    dtype = _DATATYPES.get(found[_DATATYPE][1])
+    dtype = DATATYPES.get(found[_DATATYPE][1])
     if dtype is None or not dtype.isnative:
         raise Unsupported("a dataset's type is not a plain little-endian number")
     try:
@@ -185,27 +188,26 @@ def read_header(source: ByteSource, address: int) -> Header:
     return Header(address, end, links, dtype, shape, unlimited, chunk_rows, *rest, level_at)
 
 
-def read_headers(
-    source: ByteSource, addresses: Sequence[int], kind: str = ""
-) -> list[Header | Unsupported]:
+def read_headers(source: ByteSource, addresses: Sequence[int]) -> list[Header | Unsupported]:
     """Parse the dataset headers at these addresses, giving the exception for any that fails.
 
-    Neighbours are read in one call. Most differ from the one before only in length and root, and
-    are not parsed again. The first is compared with the first of an earlier call with the same
-    `kind`, which may have been on another file.
+    Neighbours are read in one call. Most differ only in length and root from the one before, or
+    from the one at the same address in an earlier file, and are not parsed again.
     """
     low, high = min(addresses, default=0), max(addresses, default=0)
     if len(addresses) > 1 and high - low < _NEAR_BYTES * len(addresses) and high < 2**62:
         source = Excerpt(source, low, source.read(low, high - low + _NEAR_BYTES // 8))
     found: list[Header | Unsupported] = []
-    template = _templates.get(kind)
+    template = None
     for address in addresses:
+        template = _templates.get(address) or template
         try:
             if not (header := template and address < 2**62 and template.like(source, address)):
                 header = read_header(source, address)
-                template = _Template.of(source, header)
-                if template and not found and (kind in _templates or len(_templates) < 64):
-                    _templates[kind] = template
+                if template := _Template.of(source, header):
+                    if len(_templates) >= _MOST_TEMPLATES:
+                        _templates.clear()
+                    _templates[address] = template
             found.append(header)
         except Unsupported as obstacle:
             found.append(obstacle.with_traceback(None))
@@ -222,31 +224,34 @@ class _Template(NamedTuple):
         start, extent, root, end = header.address, header.extent_at, header.root_at, header.end
         if not (header.unlimited and header.chunk_rows and start < extent < root < end):
             return None
+        if any(kind == _CONTINUATION for kind, *_ in read_messages(source, start)[2]):
+            return None  # what follows its first block could differ
         layout = struct.Struct(f"<{extent - start}sQ{root - extent - 8}sQ{end - root - 8}s")
         return cls(header, layout, layout.unpack(read_exactly(source, start, layout.size))[::2])
 
     def like(self, source: ByteSource, address: int) -> Header | None:
         """The header at `address` if it differs from this only in length and root, or else None."""
-        data = source.read(address, self.layout.size)
-        parts = self.layout.unpack(data) if len(data) == self.layout.size else ()
-        if parts[::2] != self.fixed or parts[1] > 2**62:
+        own, layout, fixed = self
+        data = source.read(address, layout.size)
+        parts = layout.unpack(data) if len(data) == layout.size else ()
+        if parts[::2] != fixed or parts[1] > 2**62:
             return None
-        start, end, links, dtype, shape, _, chunk_rows, _, extent_at, root_at, *rest = self.header
-        shape, by = (parts[1], *shape[1:]), address - start
-        places, level_at = (parts[3], extent_at + by, root_at + by), self.header.level_at
-        rest[-1] = level_at and level_at + by
-        return Header._make(
-            (address, end + by, links, dtype, shape, True, chunk_rows, *places, *rest)
+        start, end, links, dtype, shape, _, rows, _, extent_at, root_at, gzip, has, level_at = own
+        by = address - start
+        return tuple.__new__(
+            Header,
+            (
+                *(address, end + by, links, dtype, (parts[1], *shape[1:]), True, rows, parts[3]),
+                *(extent_at + by, root_at + by, gzip, has, level_at and level_at + by),
+            ),
         )
 
 
-_templates: dict[str, _Template] = {}
+_templates: dict[int, _Template] = {}
 
 
-def _read_messages(
-    source: ByteSource, address: int
-) -> tuple[int, int, list[tuple[int, int, int, bytes]]]:
-    """An object's links, its first block's end, and each message's type, flags, place and body."""
+def read_messages(source: ByteSource, address: int) -> tuple[int, int, list[Message]]:
+    """An object's links, its first block's end, and its messages."""
     version, count, links, size = _PREFIX.unpack(read_exactly(source, address, _PREFIX.size))
     if version != 1:
         raise Unsupported("a dataset has a newer kind of object header")

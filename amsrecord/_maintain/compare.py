@@ -79,7 +79,7 @@ def _as_opened(file: FileInfo) -> FileInfo:
         name: field._replace(meaning=field.meaning._replace(packing=""))
         for name, field in file.schema.fields.items()
     }
-    return dataclasses.replace(file, schema=dataclasses.replace(file.schema, fields=fields))
+    return file._replace(schema=dataclasses.replace(file.schema, fields=fields))
 
 
 def _replaced_rows(files: list[FileInfo], restarts: Restarts) -> Iterator[Finding]:

@@ -1,7 +1,6 @@
 """`info`: a summary of what a source holds."""
 
 import contextlib
-import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
@@ -71,7 +70,7 @@ def info(
             size += found.stamp.size * times[path]
     restarts = Restarts(inventory, [file for file, _, _ in counted])
     for own in (own for own in counted if restarts.rows_left(own[0])):
-        file = dataclasses.replace(own[0], tile=None) if inventory.found.is_one_file else own[0]
+        file = own[0]._replace(tile=None) if inventory.found.is_one_file else own[0]
         groups.setdefault(kind_of(file), []).append((file, *own[1:]))
     parts = [part for group in groups.values() for part in _by_extras(group)]
     files = [file for group in groups.values() for file, _, _ in group]

@@ -185,7 +185,7 @@ class Recorder:
         if first:
             options = dataclasses.replace(options, tile=(block := block or Tile.whole(whole)))
             options.check_against(first, read_attributes(first))
-            on_tile = dataclasses.replace(first, schema=first.schema.on_grid(shape))
+            on_tile = first._replace(schema=first.schema.on_grid(shape))
             expected = resume(expected, domain_name, run, on_tile)
             name = names.file_name(
                 names.tile_prefix(prefix, block.start, block.stop),

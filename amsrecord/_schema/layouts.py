@@ -50,6 +50,7 @@ class _Columns(Layout):
     by_column = True
 
     def find(self, members: Collection[str]) -> dict[str, tuple[str, ...]]:
+        members = tuple(members)
         found = {side: names.columns(side, names.count_columns(side, members)) for side in SIDES}
         return {side: paths for side, paths in found.items() if paths}
 

@@ -69,7 +69,8 @@ def columns(side: str, count: int) -> tuple[str, ...]:
     return tuple(f"{_STEMS[side]}{index}" for index in range(count))
 
 
-def count_columns(side: str, members: Iterable[str]) -> int:
+@functools.lru_cache(8)  # the files of a job have the same
+def count_columns(side: str, members: tuple[str, ...]) -> int:
     return sum(map(bool, map(_COLUMN[side].fullmatch, members)))
 
 

@@ -109,7 +109,7 @@ def load_catalog(request: Request, earlier: Catalog | None = None) -> Catalog:
     restarts = Restarts(inventory, found, earlier.restarts[0] if earlier else None)
     found = [file for file in found if restarts.rows_left(file) or not file.rows]
     if inventory.found.is_one_file:  # which may be a tile, and is then read as it is
-        found = [dataclasses.replace(file, tile=None) if file.tile else file for file in found]
+        found = [file._replace(tile=None) if file.tile else file for file in found]
     schema = common_schema(found, request.fields)
     ids, runs = identify_runs((file for file in found if file.rows), inventory.found.folder_names())
     files, budget = [], _CHUNK_MAP_BYTES
@@ -218,7 +218,7 @@ def _sharing(found: FileInfo, before: FileInfo) -> FileInfo:
     """`found`, reusing the schema and arrays of `before` if they are equal, to save memory."""
     schema = before.schema if found.schema == before.schema else found.schema
     arrays = before.arrays if found.arrays == before.arrays else found.arrays
-    return dataclasses.replace(found, schema=schema, arrays=arrays)
+    return found._replace(schema=schema, arrays=arrays)
 
 
 def require_fields(files: Sequence[FileInfo], wanted: Sequence[str] | None) -> None:

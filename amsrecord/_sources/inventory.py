@@ -125,7 +125,7 @@ class Inventory:
         except Error as error:
             return Entry(path, error)
         if request.unwritten == "drop" and _stops_unevenly(found):
-            found = dataclasses.replace(found, ragged=False, torn=True)
+            found = found._replace(ragged=False, torn=True)
         if not found.sections and (other := _unclear_rows(found, is_told=bool(request.axes))):
             return Entry(path, other, parts=tuple(_by_length(found)))
         try:
@@ -210,7 +210,7 @@ def _allow_for_writer(entry: Entry) -> Entry:
     if entry.is_other or not (is_broken or is_ragged) or not has_hdf5_writer(path):
         return entry
     if isinstance(found, FileInfo) and not is_broken:
-        even = dataclasses.replace(found, ragged=False, torn=True, is_quiet=False)
+        even = found._replace(ragged=False, torn=True, is_quiet=False)
         return entry._replace(found=even)
     message = "another program, such as AMS, is still writing it: try again once that has closed it"
     return Entry(path, LockedError(errno.EAGAIN, message, str(path)))
@@ -223,8 +223,7 @@ def _by_length(found: FileInfo) -> Iterator[FileInfo]:
         groups.setdefault(found.length(layout.datasets(field)[0]), {})[name] = field
     for rows, fields in groups.items():
         schema = dataclasses.replace(found.schema, fields=fields)
-        yield dataclasses.replace(
-            found,
+        yield found._replace(
             schema=schema,
             rows=rows,
             other_lengths={},

@@ -1,7 +1,6 @@
 """Filling the draft of a rank's new file."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Sequence
 
 import h5py
@@ -41,4 +40,4 @@ def fill_draft(
     engine = DirectEngine(draft, checked, list(info.lengths))
     engine.append({names.STARTS: pack_starts(starts)})
     lengths = {names.STARTS: len(starts)}
-    return dataclasses.replace(info, other_lengths=lengths, starts=tuple(starts)), engine
+    return info._replace(other_lengths=lengths, starts=tuple(starts)), engine

@@ -1,7 +1,6 @@
 """One rank's file: creating it, resuming it, committing to it and rolling it back."""
 
 import contextlib
-import dataclasses
 import enum
 import errno
 import os
@@ -406,7 +405,7 @@ class RankFile:
             if starts != self.info.starts:
                 with self._carefully():
                     self._append({names.STARTS: pack_starts(starts[-1:], len(earlier))})
-                self.info = dataclasses.replace(self.info, starts=starts)
+                self.info = self.info._replace(starts=starts)
         self.is_started = True
 
     def _amend_start(self, **changes: int) -> None:

@@ -99,7 +99,7 @@ def salvaging(raw: RawFile) -> Iterator[Salvage]:
             _find_unreadable(salvage, raw, files)
             if metadata.info.log:
                 _compare(salvage, salvage.unreadable, lambda *_: [])
-        salvage.starts = read_starts(metadata.info, raw)
+        salvage.starts = read_starts(metadata)
         if not metadata.info.log:
             salvage.unchecked = without([], metadata.info.rows)
             _check_steps(salvage, 0)
@@ -155,14 +155,14 @@ def _restore_lengths(metadata: FileMetadata, raw: RawFile) -> dict[str, Ranges]:
         for extra in info.schema.extras
         for path in info.schema.layout.datasets(extra)
     }
-    metadata.adopt(dataclasses.replace(info, rows=rows, other_lengths=lengths, missing=missing))
+    metadata.adopt(info._replace(rows=rows, other_lengths=lengths, missing=missing))
     return {name: [rows] for name, rows in short.items()}
 
 
 def _reader_of_all(info: FileInfo, raw: RawFile) -> FileReader:
     """A reader that reaches the end of each dataset, and not only the rows that all have."""
     lengths = {name: info.length(name) for name in info.arrays}
-    longest = dataclasses.replace(info, rows=max(lengths.values()), other_lengths=lengths)
+    longest = info._replace(rows=max(lengths.values()), other_lengths=lengths)
     return FileReader(DataFile(longest), raw)
 
 
@@ -177,7 +177,7 @@ def _compare(
     metadata, info = salvage.metadata, salvage.metadata.info
     if lost_log := cut_off.get(names.CHECKSUMS):
         lengths = {**info.other_lengths, names.CHECKSUMS: lost_log[0][0]}
-        info = dataclasses.replace(info, other_lengths=lengths)
+        info = info._replace(other_lengths=lengths)
 
     def read(datasets: tuple[str, ...], start: int, stop: int) -> list[Array]:
         return [salvage.read(name, start, stop) for name in datasets]
@@ -287,7 +287,7 @@ def _restore_trees(metadata: FileMetadata, overlays: list[Overlay]) -> None:
         return
     if any(header.gzip for header in headers):
         return
-    first, _ = chunktree.find_chunks(overlays[0], headers[:1], metadata.fanout, 0)[0]
+    first, _ = chunktree.find_chunk(overlays[0], headers[0], metadata.fanout, 0)
     plan, chunks = Plan(first.address), []
     for header in headers:
         size = header.chunk_bytes
