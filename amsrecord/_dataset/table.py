@@ -15,13 +15,13 @@ from amsrecord._base.memory import check_fits
 from amsrecord._base.threads import parallel_map, thread_count
 from amsrecord._dataset.rowsets import AllRows, RowSet
 from amsrecord._fetch.segments import Segments, expand
-from amsrecord._fetch.virtual import Reader, visit_any
+from amsrecord._fetch.virtual import Reader, VirtualFile, visit_any
 from amsrecord._files.info import FileInfo
 from amsrecord._files.live import DataFile
 from amsrecord._schema.fields import Field, Role
 from amsrecord._schema.steps import steps_of
 
-_LARGE_ROW_BYTES = 2**16  # a copy of such a row costs more than a read of its own
+_LARGE_ROW_BYTES = 2**18  # a copy of such a row costs more than a visit to its file
 _HUGE_ROW_BYTES = 2**22  # and such a row is taken to have compressed chunks of its own
 _BLOCK_BYTES = 2**22
 _MOST_BLOCK_ROWS = 2**17
@@ -62,6 +62,19 @@ class Part:
     def offsets(self) -> range:
         """The offsets of the file's rows that make up one row of the table."""
         return range(1)
+
+    @functools.cached_property
+    def chunk_edges(self) -> Array | None:
+        """The positions at which compressed chunks begin, and its count. None without gzip."""
+        info = self.info
+        if isinstance(self.file, VirtualFile) or len(self.offsets) > 1 or info.section.views:
+            return None
+        first = next(iter(info.schema.fields.values()))
+        if not (size := info.on_disk.unpacked_rows(info.schema.layout.datasets(first)[0])):
+            return None
+        rows = range(-self.file.locate(0)[1] % size, info.rows, size)
+        edges = np.array([0, *map(self.kept.count_before, rows), self.count])
+        return np.unique(np.minimum(edges, self.count))
 
     def continues(self, before: "Part | None") -> bool:
         """Whether this is a later stretch of the same file, and not that file once more."""
@@ -104,6 +117,16 @@ class WindowPart(Part):
         places = np.arange(length)[:, None] + firsts.places * length
         counts = np.tile(firsts.counts, length)
         return Segments.of_unsorted(starts.ravel(), counts, places.ravel(), length)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _StepPart(Part):
+    """One step of each of a file's windows."""
+
+    offset: int
+
+    def segments(self, positions: Segments) -> Segments:
+        return self.kept.select(positions).shifted(self.offset)
 
 
 Records = tuple[Batch, Part, Array, Array]  # values; and their part, rows in its file, and steps
@@ -159,6 +182,20 @@ class Table:
     def of(self, fields: Mapping[str, Field]) -> "Table":
         """A table with other fields, over the same parts."""
         return type(self)(self.parts, fields, self.window, self._depth)
+
+    @functools.cached_property
+    def by_step(self) -> list["Table"]:
+        """For each step of the windows, a table of its rows. Without windows, this table alone."""
+        if not self.window:
+            return [self]
+        each = (
+            [
+                _StepPart(own.file, own.kept, own.count, labels=own.labels, offset=n)
+                for n in own.offsets
+            ]
+            for own in self.parts
+        )
+        return [Table(parts, self.fields) for parts in zip(*each)]
 
     def as_type(self, dtype: DType | None) -> "Table":
         """A table that reads floating-point fields as `dtype`. Integers and extras stay exact."""
@@ -240,6 +277,28 @@ class Table:
                 if progress:
                     progress(stop, self.rows)
 
+    def end_of_chunk(self, position: int) -> int:
+        """The first position from this one on that does not lie within a compressed chunk."""
+        index = int(self.starts.searchsorted(position, "right")) - 1
+        if (
+            self.is_plain
+            or position >= self.rows
+            or (edges := self.parts[index].chunk_edges) is None
+        ):
+            return position
+        first = self.starts.item(index)
+        return int(first + edges[edges.searchsorted(position - first)])
+
+    @functools.cached_property
+    def shuffled_chunks(self) -> Array | None:
+        """Where each compressed chunk begins, and the end, if all files are shuffled by those."""
+        found = []
+        for part, first in zip(self.parts, self.starts.tolist()):
+            if not part.info.shuffles_by_chunk or part.chunk_edges is None:
+                return None
+            found.append(part.chunk_edges[:-1] + first)
+        return np.concatenate([*found, [self.rows]])
+
     def count_samples(self, start: int, stop: int) -> int:
         """The most rows that a range has, if each step of a window and each point counts as one."""
         return (stop - start) * math.prod(self.axes)
@@ -304,10 +363,12 @@ class Table:
         tasks = []
         for index, own in positions.between(self.starts):
             file = (part := self.parts[index - 1]).file
-            # Each member of a virtual file costs a visit, and has only its share of the bytes.
-            shares = own.shifted(-self.starts.item(index - 1)).split(
-                size * len(file.members), file.rows_together
-            )
+            own = own.shifted(-self.starts.item(index - 1))
+            if own.rows > size and (edges := part.chunk_edges) is not None:
+                every = max(1, size * (len(edges) - 1) // part.count)
+                shares = [share for _, share in own.between(edges[::every])]
+            else:  # each member of a virtual file costs a visit, for only its share of the bytes
+                shares = own.split(size * len(file.members), file.rows_together)
             tasks += [(part, share) for share in shares]
         return tasks
 

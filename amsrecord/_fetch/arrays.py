@@ -6,7 +6,7 @@ takes segments, and returns their rows concatenated, as an array of (datasets, r
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import h5py
 import numpy as np
@@ -26,7 +26,7 @@ _SHORT_BYTES = 2**10  # segments this short are joined with their neighbours, if
 _CLOSE_BYTES = 64  # unwanted bytes that cost less to read than to skip
 _H5PY_CALL_BYTES = 2**15  # a call of h5py's costs about as much as reading these
 _H5PY_READ_BYTES = 2**20  # the most that one such call reads for the sake of scattered rows
-_FEW_PIECES = 64  # whose addresses are quicker to add up without NumPy
+_FEW_PIECES = 24  # whose addresses are quicker to add up without NumPy
 _ATTEMPTS = 8
 
 
@@ -46,27 +46,17 @@ class PlainArrays:
         if len(segments) > 1 and segments.rows * self._row_bytes < _SHORT_BYTES * len(segments):
             segments, picks = segments.covered(_CLOSE_BYTES // self._row_bytes)
         found = np.empty((self._count, segments.rows, *self._shape), self.dtype)
-        if self._count * (len(segments) + segments.rows // self._map.chunk_rows) < _FEW_PIECES:
-            each, _, own_sizes = zip(*self._pieces(raw, segments))
-            addresses: Numbers = [*itertools.chain(*zip(*each))]
-            sizes: Numbers = own_sizes * self._count
-        else:
-            chunks, offsets, rows = split_at(segments.starts, segments.counts, self._map.chunk_rows)
-            starts = self._map.entries(raw, chunks)[..., 0].T
-            addresses = np.add(starts, offsets * self._row_bytes, order="C").ravel()
-            sizes = (rows * self._row_bytes)[None].repeat(self._count, 0).ravel()
+        addresses, _, sizes = self._pieces(raw, segments)
+        sizes = sizes * self._count if isinstance(sizes, list) else np.tile(sizes, self._count)
         _require(gather(raw, addresses, sizes, found.reshape(-1).view(np.uint8)))
         return found if picks is None else np.asarray(found.take(picks, 1))
 
     def read_to_places(self, raw: RawFile, segments: Segments, out: Array) -> None:
         """Read segments straight into `out`, of shape (datasets, rows, ...) and the stored type."""
-        addresses: list[int] = []
-        targets: list[Array] = []
-        datasets = out.reshape(self._count, -1).view(np.uint8)
-        for each, place, size in self._pieces(raw, segments):
-            addresses += each
-            targets.extend(datasets[:, place : place + size])
-        _require(scatter(raw, addresses, targets))
+        addresses, places, sizes = (np.asarray(own).tolist() for own in self._pieces(raw, segments))
+        spans = [slice(place, place + size) for place, size in zip(places, sizes)]
+        datasets = (own.data for own in out.reshape(self._count, -1).view(np.uint8))
+        _require(scatter(raw, addresses, [own[span] for own in datasets for span in spans]))
 
     def read_lines(self, raw: RawFile, row: int, starts: Array, length: int) -> Array:
         """Read `length` values from each of some places within one row of a lone dataset."""
@@ -79,19 +69,29 @@ class PlainArrays:
         _require(gather(raw, addresses, sizes, found.reshape(-1).view(np.uint8)))
         return found
 
-    def _pieces(self, raw: RawFile, segments: Segments) -> Iterator[tuple[list[int], int, int]]:
+    def _pieces(self, raw: RawFile, segments: Segments) -> tuple[Numbers, Numbers, Numbers]:
         """Split the segments at chunk boundaries.
 
-        Yields each piece's address in every dataset, and its offset in the batch and size in bytes.
+        Returns the pieces' addresses, dataset after dataset, and their places and sizes in bytes.
         """
         chunk_rows, row_bytes = self._map.chunk_rows, self._row_bytes
+        if len(segments) + segments.rows // chunk_rows >= _FEW_PIECES:
+            chunks, offsets, rows = split_at(segments.starts, segments.counts, chunk_rows)
+            starts = self._map.entries(raw, chunks)[..., 0].T
+            ends, own_ends = rows.cumsum(), segments.counts.cumsum()
+            shifts = (segments.places + segments.counts - own_ends)[own_ends.searchsorted(ends)]
+            addresses = np.add(starts, offsets * row_bytes, order="C").ravel()
+            return addresses, (ends - rows + shifts) * row_bytes, rows * row_bytes
+        each, places, sizes = [], [], []
         for start, count, place in segments.each():
             while count:
                 chunk, offset = divmod(start, chunk_rows)
-                rows, skipped = min(count, chunk_rows - offset), offset * row_bytes
-                each = [address + skipped for address in self._map.addresses(raw, chunk)]
-                yield each, place * row_bytes, rows * row_bytes
-                start, count, place = start + rows, count - rows, place + rows
+                taken, skipped = min(count, chunk_rows - offset), offset * row_bytes
+                each.append([address + skipped for address in self._map.addresses(raw, chunk)])
+                places.append(place * row_bytes)
+                sizes.append(taken * row_bytes)
+                start, count, place = start + taken, count - taken, place + taken
+        return [*itertools.chain(*zip(*each))], places, sizes
 
 
 class ContiguousArrays:
@@ -133,7 +133,7 @@ class GzipArrays:
     """
 
     def __init__(self, raw: RawFile, info: FileInfo, names: Sequence[str], rows: int):
-        self._names, self._rows, self._fanout = names, rows, info.fanout
+        self._names, self.rows, self._fanout = names, rows, info.fanout
         self.chunk_rows = info.arrays[names[0]].chunk_rows
         self._full_chunks = rows // self.chunk_rows
         headers = [info.arrays[name].address or 0 for name in names]
@@ -148,43 +148,50 @@ class GzipArrays:
 
     def read(self, raw: RawFile, segments: Segments) -> Array:
         header, size = self._header, self.chunk_rows
-        rows = expand(segments.starts, segments.counts)
-        is_range = len(segments) == 1
-        rows, picks = (rows, None) if is_range else np.unique(rows, return_inverse=True)
-        by_chunk = np.split(rows, np.flatnonzero(np.diff(rows // size)) + 1)
-        chunks = np.array([own[0] // size for own in by_chunk])
-        full = chunks[chunks < self._full_chunks]
-        entries = self._map.entries(raw, full).tolist() if len(full) else []
-        found = np.empty((len(self._names), len(rows), *header.shape[1:]), header.dtype)
-        for index, name in enumerate(self._names):
-            parts = []
-            for number, own in enumerate(by_chunk):
-                first = own.item(0) // size * size
-                if number < len(entries):
-                    address, length, mask = entries[number][index]
-                    planes = self._unpack(raw, name, Chunk(length, mask, address), first)
-                else:
-                    planes = self._last_chunk(raw, name, first)
-                low, high = own.item(0) - first, own.item(-1) + 1 - first
-                parts.append(
-                    planes[:, low:high] if high - low == len(own) else planes.take(own - first, 1)
+        found = np.empty((len(self._names), segments.rows, *header.shape[1:]), header.dtype)
+        in_order = Segments(
+            segments.starts, segments.counts, segments.counts.cumsum() - segments.counts
+        )
+        for own in in_order.by_chunk(size):
+            first = own.starts.item(0) // size * size
+            planes = self._planes(raw, first)
+            if len(own) == 1:
+                ((start, count, place),) = own.each()
+                codec.join_planes(
+                    planes[:, :, start - first :][:, :, :count], found[:, place:][:, :count]
                 )
-            planes = parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
-            codec.join_planes(planes.reshape(len(planes), -1), found[index])
-        return found if picks is None else np.asarray(found.take(picks, 1))
+            else:
+                rows = np.empty_like(found[:, : own.rows])
+                codec.join_planes(planes.take(expand(own.starts - first, own.counts), 2), rows)
+                found[:, expand(own.places, own.counts)] = rows
+        return found
+
+    def _planes(self, raw: RawFile, first: int) -> Array:
+        """Unpack the chunks that start at a row, as (datasets, bytes in a value, rows, values)."""
+        if first >= self._full_chunks * self.chunk_rows:
+            each = [self._last_chunk(raw, name, first) for name in self._names]
+        else:
+            (entries,) = self._map.entries(raw, np.array([first // self.chunk_rows]))
+            addresses, sizes, masks = entries.T.tolist()
+            ends, data = [*itertools.accumulate(sizes)], np.empty(sum(sizes), np.uint8)
+            _require(gather(raw, addresses, sizes, data))
+            each = [
+                self._unpack(name, data.data[end - size : end], mask, first)
+                for name, end, size, mask in zip(self._names, ends, sizes, masks)
+            ]
+        return each[0][None] if len(each) == 1 else np.array(each)
 
     def has_full_slot(self, raw: RawFile, start: int) -> bool:
         """Whether a full chunk from this row on lies in a slot. No whole commit leaves that."""
         chunks = np.arange(start // self.chunk_rows, self._full_chunks)
         return bool(len(chunks) and self._map.entries(raw, chunks)[..., 2].any())
 
-    def _unpack(self, raw: RawFile, name: str, chunk: Chunk, first: int) -> Array:
+    def _unpack(self, name: str, data: bytes | memoryview, mask: int, first: int) -> Array:
         """Decompress the chunk that starts at row `first`, as (bytes in a value, rows, values)."""
         try:
-            data = read_exactly(raw, chunk.address, chunk.size)
-            planes = codec.unpack(data, chunk.mask, self._header)
+            planes = codec.unpack(data, mask, self._header)
         except Damaged as damage:
-            last = min(first + self.chunk_rows, self._rows) - 1
+            last = min(first + self.chunk_rows, self.rows) - 1
             raise Damaged(f"rows {first} to {last} of {name!r} are lost: {damage}") from None
         return planes.reshape(len(planes), self.chunk_rows, -1)
 
@@ -197,7 +204,8 @@ class GzipArrays:
         stamp, previous, chunk = raw.stamp(), None, self._find(raw, name, first)
         is_quiet = not stamp.is_recent
         for _ in range(_ATTEMPTS):
-            planes = self._unpack(raw, name, chunk, first)[:, : self._rows - first]
+            data = read_exactly(raw, chunk.address, chunk.size)
+            planes = self._unpack(name, data, chunk.mask, first)[:, : self.rows - first]
             if is_being_edited(raw):
                 break
             if is_quiet and raw.stamp() == stamp:

@@ -86,8 +86,7 @@ def _examine(
         if thorough and info.is_foreign:
             holes = unwritten.widened(metadata.file, holes, info.rows)
         if info.tile and info.rows and info.has_steps:
-            with FileReader(DataFile(info), source) as reader:
-                (index,) = reader.stored((names.STEPS,), 0, info.length(names.STEPS))
+            index = metadata.index_entries(names.STEPS, 0, info.length(names.STEPS))
             info = info._replace(steps_digest=hashlib.sha256(index.data).digest())
         checksum, spot_check = fingerprint_rows(metadata, source, info.rows)
         left_out, hides_more = ((), False) if wanted or info.sections else _left_out(metadata)

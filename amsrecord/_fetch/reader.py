@@ -3,13 +3,14 @@
 import bisect
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import h5py
 import numpy as np
 
 from amsrecord._base.checks import Array, Batch, DType, listing
+from amsrecord._base.ranges import Ranges
 from amsrecord._fetch.arrays import Arrays, ContiguousArrays, GzipArrays, LibraryArrays, PlainArrays
 from amsrecord._fetch.segments import Segments, expand
 from amsrecord._files import unwritten
@@ -26,8 +27,7 @@ from amsrecord.errors import DataError, FileError, is_damage
 
 _TILE_BYTES = 2**20  # rows are rearranged a tile at a time, so that they stay in the cache
 _FEWEST_TILE_ROWS = 1000  # or each column's read would be short
-_LONG_BYTES = 2**13  # from this size, a segment is read straight into the batch
-_VERIFIED_BYTES = 2**16  # of a segment in one dataset, which then holds whole entries of the log
+_LONG_BYTES = 2**12  # from this size, a segment is read straight into the batch
 _LONG_ROWS = 128  # from this length, a segment is copied by slice and not by index
 _FEW_COLUMNS, _COLUMNS_AT_ONCE = 8, 64
 _FEW_SEGMENTS = 4
@@ -122,11 +122,8 @@ class FileReader:
 
     def _offer(self, location: _Location, segments: Segments, found: Array, places: Array) -> None:
         """Verify long segments as they lie in `found`, so that only their ends are read twice."""
-        is_long = segments.rows * found.strides[1] >= _VERIFIED_BYTES * len(segments)
-        is_long = is_long or (
-            len(segments) == 1 and bool(self.info.arrays[location.datasets[0]].gzip)
-        )
-        if is_long and (verifier := self._verifier_for(location.datasets)):
+        verifier = self._verifier_for(location.datasets)
+        if verifier and segments.rows >= 2 * verifier.entry_rows * len(segments):
             for (start, count, _), place in zip(segments.each(), places.tolist()):
                 verifier.offer(location.datasets, start, found[:, place : place + count])
 
@@ -134,18 +131,19 @@ class FileReader:
         """Raise unless these rows of one field's datasets match their checksums."""
         if verifier := self._verifier_for(datasets):
             starts, stops = segments.starts, segments.starts + segments.counts
-            if len(segments) > _FEW_SEGMENTS and not self._raw.few_calls:
+            is_cheap = not (self._raw.few_calls or self.info.arrays[datasets[0]].gzip)
+            if len(segments) > _FEW_SEGMENTS and is_cheap:
                 verifier.look_ahead(
                     self.stored, datasets, starts.item(0), segments.stop, len(starts)
                 )
             for mismatch in verifier.mismatches(self.stored, datasets, starts, stops):
                 raise mismatch.error(self.info)
 
-    def stored(self, datasets: tuple[str, ...], start: int, stop: int) -> Sequence[Array] | Array:
-        """A range of rows of each of some datasets, as they are stored and not verified."""
+    def stored(self, datasets: tuple[str, ...], ranges: Ranges) -> Sequence[Array] | Array:
+        """Some rows of each of some datasets, as they are stored and not verified."""
         if len(datasets) == 1 or self._direct(datasets):
-            return self._arrays(datasets, None).read(self._raw, Segments.of_range(start, stop))
-        return [self.stored((name,), start, stop)[0] for name in datasets]
+            return self._arrays(datasets, None).read(self._raw, Segments.of_ranges(ranges))
+        return [self.stored((name,), ranges)[0] for name in datasets]
 
     def _fill(
         self, arrays: Arrays, field: Field, location: _Location, segments: Segments, out: Array
@@ -157,14 +155,7 @@ class FileReader:
             arrays.read_to_places(self._raw, segments, stored)
             self._offer(location, segments, stored, segments.places)
             return
-        row_bytes = max(1, math.prod(location.stored_shape) * out.itemsize)
-        size = max(_TILE_BYTES // row_bytes, _FEWEST_TILE_ROWS if location.by_column else 1)
-        if isinstance(arrays, LibraryArrays) and size > 1:
-            size *= 8  # each call of h5py's is slow
-        for tile in segments.split(size, arrays.chunk_rows):
-            found = arrays.read(self._raw, tile)
-            if not isinstance(arrays, LibraryArrays):  # which may have decoded them
-                self._offer(location, tile, found, tile.counts.cumsum() - tile.counts)
+        for tile, found in self._read_tiles(arrays, location, segments, out.itemsize):
             if location.picks:
                 found = found.reshape(1, tile.rows, *location.stored_shape)[:, :, location.picks]
             if field.role is Role.PREDICATE and out.dtype == bool:
@@ -176,6 +167,38 @@ class FileReader:
                 tile,
                 out,
             )
+
+    def _read_tiles(
+        self, arrays: Arrays, location: _Location, segments: Segments, itemsize: int
+    ) -> Iterator[tuple[Segments, Array]]:
+        """Read segments a few at a time, so that their rows are still in the cache when placed."""
+        if isinstance(arrays, GzipArrays):
+            size = self.info.unpacked_rows(location.datasets[0])
+            for tile in segments.by_chunk(size):
+                yield tile, self._unpack(arrays, location.datasets, tile, size)
+            return
+        row_bytes = max(1, math.prod(location.stored_shape) * itemsize)
+        size = max(_TILE_BYTES // row_bytes, _FEWEST_TILE_ROWS if location.by_column else 1)
+        if isinstance(arrays, LibraryArrays) and size > 1:
+            size *= 8  # each call of h5py's is slow
+        for tile in segments.split(size, arrays.chunk_rows):
+            found = arrays.read(self._raw, tile)
+            if not isinstance(arrays, LibraryArrays):  # which may have decoded them
+                self._offer(location, tile, found, tile.counts.cumsum() - tile.counts)
+            yield tile, found
+
+    def _unpack(
+        self, arrays: GzipArrays, datasets: tuple[str, ...], tile: Segments, size: int
+    ) -> Array:
+        """Read rows from one compressed chunk. If need be, verify all of it meanwhile."""
+        if not (verifier := self._verifier_for(datasets)):
+            return arrays.read(self._raw, tile)
+        first = tile.starts.item(0) // size * size
+        found = arrays.read(self._raw, Segments.of_range(first, min(first + size, arrays.rows)))
+        verifier.offer(datasets, first, found)
+        if len(tile) == 1:
+            return found[:, tile.starts.item(0) - first : tile.stop - first]
+        return np.asarray(found.take(expand(tile.starts - first, tile.counts), 1))
 
     def _locate(self, field: Field) -> _Location:
         if (location := self._cache.get(key := (field.name, field.role, field.columns))) is None:
@@ -287,7 +310,7 @@ def _place(rows: Array, segments: Segments, out: Array) -> None:
     is_long = len(rows) >= _LONG_ROWS * len(segments) * (1 if rows.flags.c_contiguous else 4)
     if segments.fills_one_range:
         copy_rows(rows, out[places.item(0) : places.item(0) + len(rows)])
-    elif is_long or rows.nbytes >= 8 * _LONG_BYTES * len(segments):
+    elif is_long or rows.nbytes >= 16 * _LONG_BYTES * len(segments):
         for place, count, end in zip(places.tolist(), counts.tolist(), counts.cumsum().tolist()):
             copy_rows(rows[end - count : end], out[place : place + count * step : step])
     elif out.flags.c_contiguous and out.size and not out.dtype.hasobject:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from amsrecord._base.checks import Array
+from amsrecord._base.ranges import Ranges
 
 _FEW = 16  # segments, which Python handles more quickly than NumPy
 
@@ -34,6 +35,13 @@ class Segments:
         """One range of rows, which by default goes to the start of a batch."""
         numbers = np.array((start, stop - start, place))
         return cls(numbers[:1], numbers[1:2], numbers[2:], step)
+
+    @classmethod
+    def of_ranges(cls, ranges: Ranges) -> "Segments":
+        """Sorted ranges of rows, which go end to end."""
+        starts, stops = np.array(ranges, np.int64).T
+        counts = stops - starts
+        return cls(starts, counts, counts.cumsum() - counts)
 
     @classmethod
     def of_unsorted(cls, starts: Array, counts: Array, places: Array, step: int = 1) -> "Segments":
@@ -101,6 +109,14 @@ class Segments:
         changes = (index[1:] != index[:-1]).nonzero()[0] + 1
         for low, high in pairwise([0, *changes.tolist(), len(index)]):
             yield index.item(low), pieces[low:high]
+
+    def by_chunk(self, size: int) -> Iterator["Segments"]:
+        """Split into one group for each chunk of `size` rows that they touch."""
+        if self.starts.item(0) // size == (self.stop - 1) // size:
+            yield self
+            return
+        chunks = np.unique(split_at(self.starts, self.counts, size)[0])
+        yield from (group for _, group in self.between(chunks[1:] * size))
 
     def split(self, size: int, chunk_rows: int = 1) -> list["Segments"]:
         """Split into groups of about `size` rows, no two of which share a chunk."""

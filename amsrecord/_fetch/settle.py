@@ -100,7 +100,7 @@ def shortfalls(info: FileInfo, raw: RawFile, tip: Tip) -> dict[str, tuple[int, i
     for place, datasets in ((EXTRAS, info.log.extras), (WEIGHTS, weights)):
         for name in (name for name in datasets if info.length(name) < mark.rows):
             with access.passing_over_damage(info.path), FileReader(DataFile(info), raw) as reader:
-                (last,) = reader.stored((names.CHECKSUMS,), mark.entries - 1, mark.entries)
+                (last,) = reader.stored((names.CHECKSUMS,), [(mark.entries - 1, mark.entries)])
                 if last[0, place]:  # else the last rows were recorded without it
                     short[name] = info.length(name), mark.rows
     return short
@@ -128,7 +128,7 @@ def first_false_row(info: FileInfo, raw: RawFile) -> int | None:
     stop = min(info.rows, round_up(start, info.arrays[name].chunk_rows or 1))
     for low, high in ((start, stop), (info.rows - 1, info.rows)):
         with access.passing_over_damage(info.path), FileReader(DataFile(info), raw) as reader:
-            if low < high and reader.stored((name,), low, high)[0].any():
+            if low < high and reader.stored((name,), [(low, high)])[0].any():
                 return None
     return start
 

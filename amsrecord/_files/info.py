@@ -13,7 +13,7 @@ from amsrecord._files.lineage import Ancestor
 from amsrecord._foreign.cf import Encoding
 from amsrecord._io.rawfile import Stamp
 from amsrecord._schema import names
-from amsrecord._schema.checksums import Log, Mark, Tip
+from amsrecord._schema.checksums import Log, Mark, Tip, entry_rows
 from amsrecord._schema.fields import Coordinate, Field, Role
 from amsrecord._schema.schema import Schema, StoredArray
 from amsrecord._schema.sections import Section
@@ -82,6 +82,7 @@ class FileInfo(NamedTuple):
     tile: Tile | None = None  # if its grid is a block of a larger one
     # Steps that lack rows: the time of the last start that this holds for, the first and the end.
     partial_steps: tuple[tuple[int, int, int], ...] = ()
+    shuffles_by_chunk: bool = False  # see `Geometry.of_chunks`; older files keep their order
     starts: tuple[Start, ...] = ()
     tip: Tip | None = None  # the end of its log, as far as that counts
     verifies: bool = True  # whether reads compare values with their checksums
@@ -141,6 +142,22 @@ class FileInfo(NamedTuple):
         if not (self.log and self.tip and self.tip.mark.rows == self.rows and not self.ragged):
             return False
         return self.lengths.keys() <= {*self.log.columns} and bool(self.verifies or self.synced)
+
+    @property
+    def entry_rows(self) -> int:
+        """The rows in a whole entry that a commit adds to the checksum log; 0 without a log."""
+        if not (self.log and self.log.columns):
+            return 0
+        columns = [self.arrays[name] for name in self.log.columns]
+        compressed = columns[0].chunk_rows if columns[0].gzip else 0
+        return entry_rows((own.field for own in columns), compressed)
+
+    def unpacked_rows(self, name: str) -> int:
+        """How many rows of a dataset are unpacked and verified together; 0 without gzip."""
+        if not (array := self.arrays[name]).gzip:
+            return 0
+        rows = array.chunk_rows
+        return entry_rows([array.field], rows) if self.log else rows
 
     def is_recorded(self, name: str) -> bool:
         """Whether a dataset is a column of AMS's or goes with those, in a file with checksums."""

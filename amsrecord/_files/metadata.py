@@ -107,7 +107,7 @@ class FileMetadata:
         return self._root.file
 
     def index_entries(self, name: str, start: int, stop: int) -> Array:
-        """A few entries of the step index or of a log, as they are stored and not verified."""
+        """Entries of the step index or of a log, as they are stored and not verified."""
         if (header := self.headers.get(name)) and header.chunk_rows and not header.gzip:
             return chunktree.read_rows(self.source, header, self.fanout, start, stop)
         with readable(self.file, name, self._path) as dataset:
@@ -187,6 +187,7 @@ class FileMetadata:
             trailer.synced if (trailer := before or note) else None,
             self.attributes.tile(schema.grid),
             self.attributes.partial_steps(),
+            bool(self.attributes.own(names.BY_CHUNK, int)),
         )
 
     def _conventions(self, found: _Datasets) -> dict[str, cf.Encoding]:

@@ -1,12 +1,13 @@
 """Comparing a file's values with their checksums."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from amsrecord._base.checks import Array, listing
-from amsrecord._base.ranges import Ranges, merge
+from amsrecord._base.ranges import Ranges, common, merge
 from amsrecord._files.info import FileInfo
 from amsrecord._hdf5 import access
 from amsrecord._hdf5.codec import crc32
@@ -14,8 +15,8 @@ from amsrecord._schema import checksums, names
 from amsrecord._schema.checksums import COLUMNS, END_ROW, END_STEP, FLAGS, UNCHECKED, Tip
 from amsrecord.errors import FileError
 
-# Gets (datasets, start, stop), and returns each dataset's rows as they are stored.
-Read = Callable[[tuple[str, ...], int, int], Sequence[Array] | Array]
+# Gets datasets and sorted ranges, and returns each dataset's rows as they are stored, end to end.
+Read = Callable[[tuple[str, ...], Ranges], Sequence[Array] | Array]
 
 ADVICE = (
     "Restore it, or see what `amsrecord repair` can save. If it was changed on purpose, open it "
@@ -43,7 +44,7 @@ class Verifier:
 
     def __init__(self, info: FileInfo, read: Read, first: Tip | None = None):
         assert info.log is not None
-        self._info, self._log = info, info.log
+        self._info, self._log, self.entry_rows = info, info.log, info.entry_rows
         self._places = {name: COLUMNS + place for place, name in enumerate(self._log.columns)}
         self._places |= {names.STEPS: checksums.STEPS, names.WEIGHTS: checksums.WEIGHTS}
         self._places |= dict.fromkeys(self._log.extras, checksums.EXTRAS)
@@ -68,7 +69,7 @@ class Verifier:
         for size in (max(1, stop - start), _PAGE_ENTRIES):
             failed = False
             for low in range(start, stop, size):
-                found = self._try(read, (names.CHECKSUMS,), low, min(low + size, stop))
+                found = self._try(read, (names.CHECKSUMS,), [(low, min(low + size, stop))])
                 entries[low - start :][:size], failed = (
                     (0, True) if found is None else (found[0], failed)
                 )
@@ -77,11 +78,11 @@ class Verifier:
         return entries
 
     def _try(
-        self, read: Read, datasets: tuple[str, ...], start: int, stop: int
+        self, read: Read, datasets: tuple[str, ...], ranges: Ranges
     ) -> Sequence[Array] | Array | None:
-        if all(stop <= self._info.length(name) for name in datasets):
+        if all(ranges[-1][1] <= self._info.length(name) for name in datasets):
             with access.passing_over_damage(self._info.path):
-                return read(datasets, start, stop)
+                return read(datasets, ranges)
         return None
 
     @property
@@ -97,7 +98,11 @@ class Verifier:
         return int(checksums.ends(self.entries, END_STEP)[self.sound].max(initial=0))
 
     def is_done(self, datasets: tuple[str, ...]) -> bool:
-        return datasets in self._pending and self._pending[datasets] is None
+        return self._pending.get(self._together(datasets), ()) is None
+
+    def _together(self, datasets: tuple[str, ...]) -> tuple[str, ...]:
+        """The datasets that are checked along with these. One checksum covers all extras."""
+        return self._log.extras if datasets[0] in self._log.extras else datasets
 
     def has_checked(self, datasets: tuple[str, ...], rows: Array) -> bool:
         """Whether all these rows have matched, or have no checksums."""
@@ -111,7 +116,7 @@ class Verifier:
         self._pending = {}
 
     def _pending_of(self, datasets: tuple[str, ...], edges: Array) -> Array | None:
-        if datasets not in self._pending:
+        if (datasets := self._together(datasets)) not in self._pending:
             is_covered = not self._places.keys().isdisjoint(datasets)
             self._pending[datasets] = (edges[1:] > edges[:-1]) & ~self._unchecked & is_covered
         return self._pending[datasets]
@@ -146,6 +151,7 @@ class Verifier:
     ) -> Iterator[Mismatch]:
         """Check ranges of rows of one field's datasets, unless they have matched before."""
         edges = self._edges[END_STEP if datasets == (names.STEPS,) else END_ROW]
+        datasets = self._together(datasets)
         covered = tuple(name for name in datasets if name in self._places)
         if (pending := self._pending_of(datasets, edges)) is None:
             return
@@ -158,50 +164,49 @@ class Verifier:
             )
             todo = (pending & (depth.cumsum()[:-1] > 0)).nonzero()[0]
         if len(todo):
-            covered = self._log.extras if covered[0] in self._log.extras else covered
             row_bytes = sum(
                 self._info.arrays[name].field.row_bytes
                 for name in covered
                 if name in self._info.arrays
             )
-            for batch in _batches(todo.tolist(), edges, _READ_BYTES // max(1, row_bytes)):
+            before = np.append(0, (edges[todo + 1] - edges[todo]).cumsum()[:-1])
+            reads = before // max(1, _READ_BYTES // max(1, row_bytes))
+            for batch in np.split(todo, np.flatnonzero(np.diff(reads)) + 1):
                 wrong = [*self._check(read, covered, batch, edges)]
-                pending[batch.start : batch.stop] = bool(wrong)
+                pending[batch] = bool(wrong)
                 yield from wrong
         if not pending.any():
             self._pending[datasets] = None
 
     def _check(
-        self, read: Read, datasets: tuple[str, ...], batch: range, edges: Array
+        self, read: Read, datasets: tuple[str, ...], batch: Array, edges: Array
     ) -> Iterator[Mismatch]:
-        """Check consecutive entries with one read. If that finds a fault, check each part alone."""
-        bounds = edges[batch.start : batch.stop + 1].tolist()
-        usable = self._usable[batch.start : batch.stop].all()
-        if usable and self._match(read, datasets, self.entries[batch.start : batch.stop], bounds):
+        """Check some entries with one read. If that finds a fault, check each part alone."""
+        spans = [*zip(edges[batch].tolist(), edges[batch + 1].tolist())]
+        usable = self._usable[batch].all()
+        if usable and self._match(read, datasets, self.entries[batch], spans):
             return
         if len(batch) > 1:
-            for index in (index for index in batch if edges[index] < edges[index + 1]):
-                yield from self._check(read, datasets, range(index, index + 1), edges)
+            for one in batch[:, None]:
+                yield from self._check(read, datasets, one, edges)
         elif usable and len(datasets) > 1 and datasets != self._log.extras:
             for name in datasets:
                 yield from self._check(read, (name,), batch, edges)
         else:
-            yield Mismatch(datasets, *bounds)
+            yield Mismatch(datasets, *spans[0])
 
-    def _match(
-        self, read: Read, datasets: tuple[str, ...], entries: Array, bounds: list[int]
-    ) -> bool:
+    def _match(self, read: Read, datasets: tuple[str, ...], entries: Array, spans: Ranges) -> bool:
         places = [self._places[name] for name in datasets]
         if places[0] in (checksums.WEIGHTS, checksums.EXTRAS) and not entries[:, places[0]].any():
             # These rows were recorded without them. A later Recorder may have filled in weights.
-            stop = min(bounds[-1], self._info.length(datasets[0]))
-            if places[0] == checksums.EXTRAS or stop <= bounds[0]:
+            stored = common(spans, [(0, self._info.length(datasets[0]))])
+            if places[0] == checksums.EXTRAS or not stored:
                 return True
-            found = self._try(read, datasets, bounds[0], stop)
+            found = self._try(read, datasets, stored)
             return found is not None and bool((found[0] == 1).all())
-        if (found := self._try(read, datasets, bounds[0], bounds[-1])) is None:
+        if (found := self._try(read, datasets, merge(spans))) is None:
             return False
-        crcs = _crcs(found, [bound - bounds[0] for bound in bounds])
+        crcs = _crcs(found, [0, *accumulate(stop - start for start, stop in spans)])
         if places[0] == checksums.EXTRAS:
             crcs, places = [[*map(checksums.of_extras, zip(*crcs))]], places[:1]
         return bool(entries[:, places].T.tolist() == crcs)
@@ -227,12 +232,3 @@ def _edges(ends: Array, sound: Array, start: int, stop: int) -> Array:
     """
     known = np.where(sound, ends, max(stop, start, int(ends[sound].max(initial=0))))
     return np.append(start, np.minimum.accumulate(known[::-1])[::-1])
-
-
-def _batches(indices: list[int], edges: Array, rows: int) -> Iterator[range]:
-    """Sorted numbers of entries, as consecutive ones that have about `rows` rows together."""
-    first = indices[0]
-    for last, following in zip(indices, [*indices[1:], -1]):
-        if following != last + 1 or edges.item(following + 1) - edges.item(first) > rows:
-            yield range(first, last + 1)
-            first = following

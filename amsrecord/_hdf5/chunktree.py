@@ -225,7 +225,7 @@ def _entry_format(rank: int) -> struct.Struct:
 
 
 def read_rows(source: ByteSource, header: Header, fanout: int, start: int, stop: int) -> Array:
-    """A few rows of a dataset in uncompressed chunks."""
+    """A range of rows of a dataset in uncompressed chunks."""
     parts, size = [], header.row_bytes
     while start < stop:
         skipped, (chunk, _) = start % header.chunk_rows, find_chunk(source, header, fanout, start)

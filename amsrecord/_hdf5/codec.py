@@ -56,7 +56,7 @@ def _is_noise(plane: Array) -> bool:
     return bool(np.count_nonzero(sample[1:] != sample[:-1]) > _NOISY_SHARE * len(sample))
 
 
-def unpack(data: bytes, mask: int, header: Header) -> Array:
+def unpack(data: bytes | memoryview, mask: int, header: Header) -> Array:
     """Decompress a chunk into planes, as (bytes in a value, values). `mask` is its filter mask."""
     assert header.gzip is not None
     size, width, shuffle = header.chunk_bytes, header.dtype.itemsize, header.gzip.shuffle
@@ -74,7 +74,8 @@ def unpack(data: bytes, mask: int, header: Header) -> Array:
 
 
 def join_planes(planes: Array, out: Array) -> None:
-    """Undo the shuffle, into a contiguous array."""
-    target = out.reshape(-1).view(np.uint8).reshape(-1, len(planes))
-    for index, plane in enumerate(planes):
-        target[:, index] = plane
+    """Undo the shuffle of some datasets' planes, into their rows, which are each contiguous."""
+    count, width = planes.shape[:2]
+    target = out.reshape(count, -1).view(np.uint8).reshape(count, -1, width)
+    for index in range(width):
+        target[:, :, index] = planes[:, index].reshape(count, -1)

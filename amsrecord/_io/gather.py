@@ -56,12 +56,10 @@ def gather(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array) -> bool
     return raw.read_each(addresses, _parts(out, sizes)) == len(out)
 
 
-def scatter(raw: RawFile, addresses: Sequence[int], targets: Sequence[Array]) -> bool:
-    """Read each array of bytes from its own address. Returns False if the file ends too soon."""
+def scatter(raw: RawFile, addresses: Sequence[int], targets: list[memoryview]) -> bool:
+    """Read each target's bytes from its own address. Returns False if the file ends too soon."""
     if raw.few_calls:
-        return _read_coalesced(
-            raw, np.array(addresses), [target.data for target in targets], _SLOW_GAP
-        )
+        return _read_coalesced(raw, np.array(addresses), targets, _SLOW_GAP)
     return raw.read_each(addresses, targets) == sum(map(len, targets))
 
 

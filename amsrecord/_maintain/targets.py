@@ -108,6 +108,8 @@ def write_hdf5(
             )
             rows += count
 
+    if target.compression:
+        attrs = {**attrs, names.BY_CHUNK: np.array(1, np.int32)}
     additions = Additions(schema, schema.arrays(None, target.compression), attrs)
     sections = (lambda: (sectioning.sections(), sectioning.values)) if sectioning else None
     write_new(target.path, additions, commits(), target.replace, missing, sections)

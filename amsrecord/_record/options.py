@@ -155,7 +155,7 @@ class Options:
         compression = self.compression
         if found.arrays:  # what is added to a file is stored like the rest
             compression = "gzip" if any(array.gzip for array in found.arrays.values()) else None
-        arrays = schema.arrays(self.chunk_rows, compression)
+        arrays = schema.arrays(self.chunk_rows, compression, self.tile.grid if self.tile else ())
         for name, (field, chunk_rows, _, _) in arrays.items():
             if chunk_rows * field.row_bytes >= 2**32 and name not in found.arrays:
                 raise ArgumentError(
@@ -174,6 +174,8 @@ class Options:
             attrs[names.RANK] = np.array(self.rank, np.int64)
             if found.rows:
                 attrs[names.FORMER_KEY] = np.array(key_of(found.path, None), np.int64)
+        if compression and not found.arrays:
+            attrs[names.BY_CHUNK] = np.array(1, np.int32)
         if self.tile and not found.arrays:
             attrs[names.TILE] = np.array([*self.tile.grid, *self.tile.start], np.int64)
         if mask is not None:

@@ -49,6 +49,7 @@ PARTIAL_STEPS = "amsrecord_partial_steps"  # steps that lack rows, which make no
 SECTIONS_CRC = "amsrecord_sections"  # the checksum of their table
 PLAIN_FIELDS = "amsrecord_fields"  # of converted plain datasets: each, and whether it is an extra
 WELL_STEPS = "amsrecord_steps"  # in The Well's layout, the first step and the gap to the next
+BY_CHUNK = "amsrecord_by_chunk"  # a Loader shuffles its compressed chunks whole
 FIRST_MASK = "amsrecord_first_mask"  # the checksum of the first `where`
 MEANING = "amsrecord_meaning"  # of a converted dataset, and not of the root
 MISSING = "amsrecord_missing_"  # followed by an extra

@@ -16,7 +16,8 @@ from amsrecord._schema.starts import START_FIELD
 
 COMPRESSIONS = (None, "gzip")  # with any other filter, AMS's C++ writer loses rows
 _LOG_CHUNK_BYTES = 2**13
-_CHUNK_BYTES, _COMPRESSED_CHUNK_BYTES = 2**21, 2**19  # where a row has several values
+_CHUNK_BYTES = 2**21
+_COMPRESSED_BYTES = 2**20  # in one chunk of each dataset together, before compression
 
 # By field, rows first. A side can also be a list of column groups, each (rows, columns, *grid).
 Values = Mapping[str, Array | Sequence[Array]]
@@ -84,22 +85,34 @@ class Schema:
         pairs = (pair for own in fields for pair in zip(own.columns or [own.name], own.all_units))
         return {column: unit for column, unit in pairs if unit}
 
-    def arrays(self, chunk_rows: int | None, compression: str | None) -> dict[str, StoredArray]:
+    def arrays(
+        self, chunk_rows: int | None, compression: str | None, whole_grid: Shape = ()
+    ) -> dict[str, StoredArray]:
         """The datasets of a new file, in the order in which they must be linked."""
-        # Long chunks write fast, but a file holds at least one of each column. And a compressed
-        # chunk is read whole.
-        row_bytes = sum(side.row_bytes for side in self.sides) if self.layout.by_column else 0
-        column_rows = 4096 if compression else 16384
-        while column_rows > 1024 and column_rows * row_bytes > _CHUNK_BYTES:
-            column_rows //= 2
-        arrays, size = {}, _COMPRESSED_CHUNK_BYTES if compression else _CHUNK_BYTES
-        gzip = Gzip() if compression else None
+        arrays, gzip = {}, Gzip() if compression else None
+        whole = self.on_grid(whole_grid) if whole_grid else self
+        chunk_rows = chunk_rows or (whole._compressed_rows() if compression else None)
+        column_rows = self._column_rows(16384, 1024, _CHUNK_BYTES)
         for field in self.fields.values():
             for part in self.layout.parts(field):
-                rows = min(size // max(1, part.row_bytes), column_rows)
+                rows = min(_CHUNK_BYTES // max(1, part.row_bytes), column_rows)
                 arrays[part.name] = StoredArray(part, chunk_rows or max(1, rows), gzip)
         arrays |= STEP_ARRAYS if self.stepped else {}
         return {**arrays, names.CHECKSUMS: log_array(arrays)} if self.layout.is_ams else arrays
+
+    def _column_rows(self, rows: int, fewest: int, most_bytes: int) -> int:
+        """Long chunks write fast, but a file holds at least one of each column."""
+        row_bytes = sum(side.row_bytes for side in self.sides) if self.layout.by_column else 0
+        while rows > fewest and rows * row_bytes > most_bytes:
+            rows //= 2
+        return rows
+
+    def _compressed_rows(self) -> int:
+        """All datasets have chunks of the same rows, and a Loader's buffer holds many of those."""
+        is_single = all(side.dtype.itemsize <= 4 for side in self.sides)
+        rows = self._column_rows(8192 if is_single else 4096, 512, _COMPRESSED_BYTES)
+        together = [f for f in self.fields.values() if not (self.layout.by_column and f.columns)]
+        return max(1, min(rows, _COMPRESSED_BYTES // max(1, sum(f.row_bytes for f in together))))
 
 
 def log_array(datasets: Iterable[str]) -> StoredArray:

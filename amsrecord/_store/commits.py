@@ -6,7 +6,7 @@ import numpy as np
 
 from amsrecord._base.checks import Array
 from amsrecord._files.info import FileInfo
-from amsrecord._schema import checksums, names
+from amsrecord._schema import names
 from amsrecord._schema.checksums import Mark, NewEntries
 from amsrecord._schema.schema import Values
 from amsrecord._store.engine import Block, Pieces
@@ -38,8 +38,7 @@ class Splitter:
             )
             for name, field in info.schema.fields.items()
         }
-        columns = [info.arrays[name].field for name in info.log.columns] if info.log else []
-        self._entry_rows = checksums.entry_rows(columns) if columns else 0
+        self._entry_rows = info.entry_rows
 
     def blocks(self, commit: Commit) -> dict[str, Block]:
         """A commit's rows by dataset. One that only fills in a companion gets no checksums."""

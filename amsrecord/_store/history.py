@@ -109,7 +109,7 @@ def cut_log(reader: FileReader, cut: Cut) -> tuple[int, dict[str, Array] | None]
     others = [log.extras] * bool(entry[EXTRAS]) + [(names.WEIGHTS,)] * bool(entry[WEIGHTS])
     for datasets in [log.columns, *others] if start < cut.rows else ():
         reader.verify(datasets, Segments.of_range(start, cut.rows))
-        blocks.update(zip(datasets, reader.stored(datasets, start, cut.rows)))
+        blocks.update(zip(datasets, reader.stored(datasets, [(start, cut.rows)])))
     if first_step < cut.entries:
         blocks[names.STEPS] = reader.index(first_step, cut.entries)
     return kept, blocks

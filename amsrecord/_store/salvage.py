@@ -60,7 +60,7 @@ class Salvage:
 
     def read(self, name: str, start: int, stop: int) -> Array:
         if self.reader:
-            return np.asarray(self.reader.stored((name,), start, stop)[0])
+            return np.asarray(self.reader.stored((name,), [(start, stop)])[0])
         dtype = self.metadata.info.arrays[name].field.dtype
         return to_plain(self.metadata.file[name][start:stop], dtype, name)
 
@@ -179,8 +179,8 @@ def _compare(
         lengths = {**info.other_lengths, names.CHECKSUMS: lost_log[0][0]}
         info = info._replace(other_lengths=lengths)
 
-    def read(datasets: tuple[str, ...], start: int, stop: int) -> list[Array]:
-        return [salvage.read(name, start, stop) for name in datasets]
+    def read(datasets: tuple[str, ...], ranges: Ranges) -> list[Array]:
+        return [np.concatenate([salvage.read(name, *own) for own in ranges]) for name in datasets]
 
     verifier = Verifier(info, read)
     salvage.is_log_sound, salvage.unchecked = bool(verifier.sound.all()), verifier.unchecked

@@ -24,7 +24,7 @@ from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 
 class Interrupted(NamedTuple):
-    """An epoch that began before the data grew, and ends on the rows that it had then."""
+    """An epoch that began before the data grew or was compressed, and ends as it would have."""
 
     epoch: int
     table: Table
@@ -115,6 +115,12 @@ class Batches:
     def _identity(self) -> dict[str, str]:
         return saved.identify(self.table)
 
+    def _by_chunk(self, table: Table) -> Geometry | None:
+        """The geometry that shuffles a table's compressed chunks whole, if it has one."""
+        if not self._shuffle or (chunks := table.shuffled_chunks) is None:
+            return None
+        return Geometry.of_chunks(chunks, self.global_size, table.row_bytes, self._buffer_bytes)
+
     def _settings(self) -> dict[str, Any]:
         self.find_shard()
         return {
@@ -127,7 +133,8 @@ class Batches:
 
     def state(self, epoch: int, consumed: int) -> dict[str, Any]:
         old = self.interrupted
-        identity = old.identity if old and old.epoch == epoch else self._identity
+        identity = self._identity | saved.describe_chunks(self._by_chunk(self.table))
+        identity = dict(old.identity) if old and old.epoch == epoch else identity
         position = {"version": saved.VERSION, "epoch": epoch, "rows_consumed": consumed}
         return {**position, **self._settings(), **identity}
 
@@ -136,11 +143,11 @@ class Batches:
         epoch, consumed, table = saved.position(
             state, self._settings() | self._identity, self.table
         )
+        is_same_order = not consumed or saved.has_same_chunks(state, self._by_chunk(table))
         self.interrupted = None
-        if consumed and table is not self.table:
-            self.interrupted = Interrupted(
-                epoch, table, {key: state[key] for key in self._identity}
-            )
+        if consumed and not (table is self.table and is_same_order):
+            identity = {key: state[key] for key in (*self._identity, saved.CHUNKS) if key in state}
+            self.interrupted = Interrupted(epoch, table.over(table.parts), identity)
         return epoch, consumed
 
     def after(self, epoch: int, consumed: int, batches: int) -> tuple[int, int]:
@@ -201,6 +208,9 @@ class Batches:
         if patches > 1 and (by_snapshot := Geometry.of_patches(*sizes, patches)):
             # A rank that has less than a stream would read the others' patches too.
             geometry, is_picked = by_snapshot, 2 * len(lanes) < size // (len(by_snapshot.edges) - 1)
+        old = self.interrupted
+        if not (old and old.table is table and saved.CHUNKS not in old.identity):
+            geometry = self._by_chunk(table) or geometry
         if is_picked:
             return Picked(table, geometry, self._seed, workers * size, self._buffer_bytes)
         shift = start % size if self.repeat else 0  # set_epoch may have put it in mid-batch

@@ -17,6 +17,7 @@ from amsrecord._dataset.table import Table
 from amsrecord._fetch.reader import copy_rows
 from amsrecord._fetch.segments import Segments, expand
 from amsrecord._train.order import EpochOrder, Geometry, Pools
+from amsrecord._train.unpacking import ChunkReader
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -71,7 +72,10 @@ class ReadAhead(Generic[K, T]):
 
 
 class InOrder:
-    """Feeds rows in stored order. With `read_ahead`, each read also buffers those that follow."""
+    """Feeds rows in stored order.
+
+    Each read also buffers the rest of a compressed chunk, and with `read_ahead` many further rows.
+    """
 
     def __init__(self, table: Table, buffer_bytes: int, *, read_ahead: bool):
         self._table = table
@@ -80,14 +84,16 @@ class InOrder:
         self._rows: Batch = {}
 
     def pieces(self, epoch: int, start: int, stop: int) -> Iterator[Batch]:
-        if stop - start >= self._ahead:  # nothing would be left over
-            yield self._table.read(start, stop)
-            return
-        if start not in self._held or stop > self._held.stop:
-            end = min(max(stop, start + self._ahead), self._table.rows)
-            self._rows, self._held = self._table.read(start, end), range(start, end)
-        part = slice(start - self._held.start, stop - self._held.start)
-        yield self._table.pick(self._rows, part)
+        while start < stop:
+            if start not in self._held:
+                end = min(max(stop, start + self._ahead), self._table.rows)
+                if (end := self._table.end_of_chunk(end)) == stop:  # nothing would be left over
+                    yield self._table.read(start, stop)
+                    return
+                self._rows, self._held = self._table.read(start, end), range(start, end)
+            first, end = self._held.start, min(stop, self._held.stop)
+            yield self._table.pick(self._rows, slice(start - first, end - first))
+            start = end
 
     def close(self) -> None:
         pass
@@ -150,7 +156,8 @@ class Shuffled:
         self._lanes, self._repeat = lanes, repeat
         self._order: tuple[int, EpochOrder] | None = None
         is_wide = table.row_bytes >= _WIDE_ROW_BYTES and not table.is_plain
-        self._as_stored = geometry.block < _SHORT_BLOCK or is_wide
+        self._as_stored = geometry.chunks is None and (geometry.block < _SHORT_BLOCK or is_wide)
+        self._chunks: ChunkReader | None = None
         round_bytes = geometry.round_batches * len(lanes) * (table.row_bytes + _INDEX_BYTES)
         self._rounds = min(_MOST_ROUNDS, self._as_stored * _SMALL_LOAD_BYTES // round_bytes) or 1
         self._batches = self._rounds * geometry.round_batches
@@ -197,6 +204,8 @@ class Shuffled:
         (epoch, number), geometry = key, self._geometry
         if self._order is None or self._order[0] != epoch:
             self._order = epoch, EpochOrder(geometry, self._seed, epoch)
+            if geometry.chunks is not None:
+                self._chunks = ChunkReader(self._table, geometry.chunks)
         order, streams = self._order[1], self._streams(epoch)
         widths = np.diff(geometry.edges)[streams]
         size = geometry.round_batches * int(widths.sum())
@@ -207,6 +216,8 @@ class Shuffled:
             places = np.empty((len(rounds), size), np.int64)
             order.shuffle(pools, expand(firsts, pools.counts), places)
             rows = [{_PLACES: own} for own in places]
+        elif self._chunks:
+            rows = [self._read_chunks(self._chunks, order, pools, size)]
         else:
             rows = [self._read_permuted(order, pools, size)]
         firsts = np.cumsum(widths) - widths
@@ -218,37 +229,67 @@ class Shuffled:
     def _read_permuted(self, order: EpochOrder, pools: Pools, size: int) -> Batch:
         """Read the `size` rows of a round: each pool into its place, where it is then permuted.
 
-        Until then a pool's bytes are by column, if the files' are. So reading copies nothing, and
-        all work on values is done in a few long calls, which two cores can share.
+        Until then a pool's bytes are by step, and by column if the files' are. So reading copies
+        nothing, and all work on values is done in a few long calls, which two cores can share.
         """
         table, sizes, targets = self._table, pools.sizes.tolist(), pools.targets.tolist()
-        ends, pool_ends = pools.counts.cumsum(), pools.sizes.cumsum()
+        ends, pool_ends, length = pools.counts.cumsum(), pools.sizes.cumsum(), len(table.by_step)
         own = pool_ends.searchsorted(ends)  # the pool of each range
         offsets = ends - pools.counts - (pool_ends - pools.sizes)[own]
         out, read = table.empty(size), {}
-        for (name, field), rows in itertools.product(table.fields.items(), set(sizes)):
-            values, width = out[name], 1
-            if name in table.stored_by_column:  # row r of this view starts at value r of the bytes
-                flat, width = values.reshape(-1), len(field.columns)
-                values = sliding_window_view(flat, (width - 1) * rows + 1, writeable=True)[
-                    :, ::rows
-                ]
-            ranges = pools.starts, pools.counts, pools.targets[own] * width + offsets
-            segments = Segments.of_unsorted(*(each[pools.sizes[own] == rows] for each in ranges))
-            table.fetch(segments, {name: values})
+        by_row = {k: out[k].reshape(size * length, *f.shape) for k, f in table.fields.items()}
+        for (name, values), rows in itertools.product(by_row.items(), set(sizes)):
+            width, is_alike = 1, pools.sizes[own] == rows
+            if name in table.by_step[0].stored_by_column:
+                # Row r of this view starts at value r of the bytes.
+                flat, width = values.reshape(-1), values.shape[1]
+                values = sliding_window_view(flat, (width - 1) * rows + 1, writeable=True)
+                values = values[:, ::rows]
+            for step, of_step in enumerate(table.by_step):
+                places = (pools.targets[own] * length + step * rows) * width + offsets
+                ranges = (each[is_alike] for each in (pools.starts, pools.counts, places))
+                of_step.fetch(Segments.of_unsorted(*ranges), {name: values})
             read[name, rows] = values, width
         permutations = {rows: order.permutations(pools.rounds.item(0), rows) for rows in set(sizes)}
 
         def permute(index: int) -> None:
-            rows, target = sizes[index], targets[index]
+            rows, target = sizes[index], targets[index] * length
             places = permutations[rows](pools.streams.item(index))
-            for name in out:
-                (values, width), pool = read[name, rows], out[name][target : target + rows]
-                copy = copy_rows(values[target * width :][:rows], np.empty_like(pool))
-                copy.take(places, 0, pool, "clip")  # in this mode, NumPy needs no buffer
+            places = (
+                np.stack([places + step * rows for step in range(length)], 1)
+                if table.window
+                else places
+            )
+            for name, whole in by_row.items():
+                (values, width), pool = read[name, rows], whole[target : target + places.size]
+                copy = np.empty_like(pool)
+                for start in range(0, len(pool), rows):
+                    copy_rows(values[(target + start) * width :][:rows], copy[start:][:rows])
+                copy.take(places.ravel(), 0, pool, "clip")  # in this mode, NumPy needs no buffer
 
         threads = thread_count(False, releases_gil=True)
         list(parallel_map(permute, range(len(sizes)), threads, max(sizes) * table.row_bytes))
+        return out
+
+    def _read_chunks(
+        self, reader: ChunkReader, order: EpochOrder, pools: Pools, size: int
+    ) -> Batch:
+        """Read the `size` rows of a round, unpacking and permuting one pool at a time."""
+        out, sizes = self._table.empty(size), pools.sizes.tolist()
+        ranges = np.column_stack([pools.starts, pools.starts + pools.counts])
+        by_pool = np.split(ranges, pools.counts.cumsum().searchsorted(pools.sizes.cumsum()) + 1)
+        permutations = {rows: order.permutations(pools.rounds.item(0), rows) for rows in set(sizes)}
+
+        def read(index: int) -> None:
+            rows = self._table.join([reader.read(*own) for own in by_pool[index].tolist()])
+            places = permutations[sizes[index]](pools.streams.item(index))
+            for name, values in rows.items():
+                values.take(
+                    places, 0, out[name][pools.targets.item(index) :][: len(places)], "clip"
+                )
+
+        threads = thread_count(self._table.slow_disk, releases_gil=True)
+        list(parallel_map(read, range(len(sizes)), threads, 3 * max(sizes) * self._table.row_bytes))
         return out
 
     def _read_as_stored(self, pools: Pools) -> tuple[Batch, Array]:

@@ -23,16 +23,17 @@ _STREAMS = 64
 _STRATA = (0, 7, 3, 4, 1, 6, 2, 5)  # eighths of the data, in an order whose pairs balance
 _MOST_BLOCK_ROWS = 8192
 _MOST_POOL_ROWS = 2**17
-_FEWEST_SNAPSHOTS = 8
+_FEWEST_SNAPSHOTS, _FEWEST_CHUNKS = 8, 16
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Geometry:
     rows: int
     batch: int  # global
     edges: tuple[int, ...]  # the first lane of each stream, and the batch size
     round_batches: int
-    block: int
+    block: int  # its rows
+    chunks: Array | None = None  # if the blocks are compressed chunks: their starts, and the end
 
     @classmethod
     def of(cls, rows: int, batch: int, row_bytes: int, buffer_bytes: int) -> "Geometry":
@@ -58,11 +59,30 @@ class Geometry:
         snapshots = min(buffer_bytes // (patches * row_bytes), rows // patches)
         if snapshots < _FEWEST_SNAPSHOTS:
             return None
-        streams = min(_STREAMS, batch, snapshots // 2)  # so that most are whole within a pool
-        most = max(1, min(buffer_bytes // (batch * row_bytes), _MOST_POOL_ROWS * streams // batch))
+        return cls._of_blocks(rows, batch, buffer_bytes // row_bytes, snapshots // 2, patches)
+
+    @classmethod
+    def of_chunks(
+        cls, chunks: Array, batch: int, row_bytes: int, buffer_bytes: int
+    ) -> "Geometry | None":
+        """A geometry whose blocks are compressed chunks, each of which is then unpacked once.
+
+        None if the buffer holds too few chunks to mix them, or holds all.
+        """
+        rows, block, held = chunks.item(-1), int(np.diff(chunks).max()), buffer_bytes // row_bytes
+        if held < _FEWEST_CHUNKS * block or held >= rows:
+            return None
+        streams = 1 << (held // block // 2).bit_length() - 1  # which most numbers of ranks divide
+        return dataclasses.replace(cls._of_blocks(rows, batch, held, streams, block), chunks=chunks)
+
+    @classmethod
+    def _of_blocks(cls, rows: int, batch: int, held: int, streams: int, block: int) -> "Geometry":
+        """`held` rows fit the buffer. There are few `streams`, so that a pool has whole blocks."""
+        streams = min(_STREAMS, batch, streams)
+        most = max(1, min(held // batch, _MOST_POOL_ROWS * streams // batch))
         batches = -(-rows // batch)
         edges = tuple(stream * batch // streams for stream in range(streams + 1))
-        return cls(rows, batch, edges, -(-batches // -(-batches // most)), patches)
+        return cls(rows, batch, edges, -(-batches // -(-batches // most)), block)
 
     @property
     def rounds(self) -> int:
@@ -81,25 +101,66 @@ class Pools(NamedTuple):
     counts: Array
 
 
+def _stratified(random: np.random.RandomState, each: int, strata: Sequence[int]) -> Array:
+    """A permutation in which every few numbers hold one from each stretch of `each`.
+
+    So no part of an epoch leans towards early or late rows.
+    """
+    blocks = np.empty((each, len(strata)), np.uint32 if each * len(strata) < 2**32 else np.int64)
+    turns = random.randint(0, len(strata), each, np.int64)
+    for place, stratum in enumerate(strata):
+        places = turns ^ place  # XOR moves the pairs about, but keeps them together
+        blocks[np.arange(each), places] = random.permutation(each) + stratum * each
+    return blocks.ravel()
+
+
+class _EvenTape:
+    """Blocks of one size, in random order. The rows that fill no block end the tape."""
+
+    def __init__(self, rows: int, block: int, random: np.random.RandomState):
+        strata = _STRATA if rows // block >= 64 * len(_STRATA) else (0,)
+        self._block, self._blocks = block, _stratified(random, rows // block // len(strata), strata)
+        # In the data, those rows lie between two random blocks.
+        self._spare = rows - len(self._blocks) * block
+        self._gap = int(random.randint(0, len(self._blocks) + 1, dtype=np.int64))
+
+    def ranges(self, starts: Array, sizes: Array) -> tuple[Array, Array]:
+        """The starts and counts of the ranges of rows that lie on some stretches of the tape."""
+        places, offsets, counts = split_at(starts, sizes, self._block)
+        taped = len(self._blocks)
+        numbers = self._blocks[np.minimum(places, taped - 1)].astype(np.int64) if taped else places
+        firsts = numbers * self._block + (numbers >= self._gap) * self._spare
+        firsts = np.where(places < taped, firsts, (self._gap + places - taped) * self._block)
+        return firsts + offsets, counts
+
+
+class _ChunkTape:
+    """Blocks that begin at `edges`, in random order."""
+
+    def __init__(self, edges: Array, random: np.random.RandomState):
+        order = _stratified(random, -(-(len(edges) - 1) // len(_STRATA)), _STRATA)
+        order = order[order < len(edges) - 1]
+        self._firsts, self._places = edges[order], np.append(0, np.diff(edges)[order].cumsum())
+
+    def ranges(self, starts: Array, sizes: Array) -> tuple[Array, Array]:
+        places, stops = self._places, starts + sizes
+        first = places.searchsorted(starts, "right") - 1
+        blocks = expand(first, each := places.searchsorted(stops) - first)
+        low = np.maximum(starts.repeat(each), places[blocks])
+        high = np.minimum(stops.repeat(each), places[blocks + 1])
+        return self._firsts[blocks] + low - places[blocks], high - low
+
+
 class EpochOrder:
     def __init__(self, geometry: Geometry, seed: int, epoch: int):
         self._geometry = geometry
         self._key = [*divmod(seed, 2**32), *divmod(epoch, 2**32)]
         random = np.random.RandomState([*self._key, 0])
-        # Every few blocks on the tape hold one from each stretch of the data, so that no part
-        # of an epoch leans towards early or late rows.
-        blocks = geometry.rows // geometry.block
-        order = _STRATA if blocks >= 64 * len(_STRATA) else (0,)
-        strata = len(order)
-        each = blocks // strata
-        self._blocks = np.empty((each, strata), np.uint32 if blocks < 2**32 else np.int64)
-        turns = random.randint(0, strata, each, np.int64)
-        for place, stratum in enumerate(order):
-            places = turns ^ place  # XOR moves the pairs about, but keeps them together
-            self._blocks[np.arange(each), places] = random.permutation(each) + stratum * each
-        # The rows that fill no block lie between two random blocks, and end the tape.
-        self._taped = each * strata * geometry.block
-        self._gap = int(random.randint(0, each * strata + 1, dtype=np.int64))
+        self._tape = (
+            _EvenTape(geometry.rows, geometry.block, random)
+            if geometry.chunks is None
+            else _ChunkTape(geometry.chunks, random)
+        )
         self._round = -1, np.empty(0, np.int64)  # the last round that `rows_at` used, and its rows
 
     def permutations(self, round_: int, size: int) -> Callable[[Any], Array]:
@@ -122,17 +183,8 @@ class EpochOrder:
         sizes = np.minimum(most, limits[own + 1] - starts)
         round_, index = np.nonzero(sizes > 0)
         starts, sizes = starts[round_, index], sizes[round_, index]
-        places, offsets, counts = split_at(starts, sizes, geometry.block)
-        taped = self._blocks.size
-        numbers = (
-            self._blocks.ravel()[np.minimum(places, taped - 1)].astype(np.int64)
-            if taped
-            else places
-        )
-        firsts = numbers * geometry.block + (numbers >= self._gap) * (geometry.rows - self._taped)
-        firsts = np.where(places < taped, firsts, (self._gap + places - taped) * geometry.block)
-        targets = (most.cumsum() - most)[index]
-        return Pools(round_ + rounds.start, own[index], sizes, targets, firsts + offsets, counts)
+        targets, ranges = (most.cumsum() - most)[index], self._tape.ranges(starts, sizes)
+        return Pools(round_ + rounds.start, own[index], sizes, targets, *ranges)
 
     def shuffle(self, pools: Pools, values: Array, out: Array) -> None:
         """Permute `values`, one for each row of the pools, into `out` of shape (rounds, rows)."""

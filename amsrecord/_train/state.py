@@ -11,9 +11,11 @@ from amsrecord._base import checks
 from amsrecord._dataset.table import Table
 from amsrecord._hdf5.values import TEXT
 from amsrecord._train.growth import describe_files, earlier_table
+from amsrecord._train.order import Geometry
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 VERSION = 1
+CHUNKS = "chunks"
 _SAMPLED_ROWS = 64
 _SAMPLED_BYTES = 2**22
 
@@ -37,6 +39,24 @@ def fingerprint(table: Table) -> str:
 
 def identify(table: Table) -> dict[str, str]:
     return {"fingerprint": fingerprint(table), "files": describe_files(table)}
+
+
+def describe_chunks(geometry: Geometry | None) -> dict[str, str]:
+    """A digest of the compressed chunks, if the order depends on them."""
+    if geometry is None or geometry.chunks is None:
+        return {}
+    return {CHUNKS: hashlib.sha256(geometry.chunks.astype("<i8").tobytes()).hexdigest()[:16]}
+
+
+def has_same_chunks(state: Mapping[str, Any], geometry: Geometry | None) -> bool:
+    """Whether a state's epoch had this order. Raises if it had one that cannot be made again."""
+    chunks = describe_chunks(geometry).get(CHUNKS)
+    if state.get(CHUNKS) not in (None, chunks):
+        raise ArgumentError(
+            "this state's epoch was shuffled by compressed chunks, and these files have others: "
+            "end it on the files that it began on, or start a whole epoch with set_epoch()"
+        )
+    return bool(state.get(CHUNKS) == chunks)
 
 
 def position(state: Any, settings: Mapping[str, Any], table: Table) -> tuple[int, int, Table]:
