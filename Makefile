@@ -50,6 +50,6 @@ test-oldest:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: pyproject.toml amsrecord/_base/loops.c | $(BIN)/python
 	$(PIP) -e ".[$*]"
 	touch $@

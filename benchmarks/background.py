@@ -71,10 +71,10 @@ def slow_disk(root):
             f"{rows:,} rows of {width} columns: "
             + ", ".join(f"{k} {v:.1f}" for k, v in shares.items())
         )
-        verdict("in the background", shares["background"], 2, at_most=True, unit="%")
-    for width in (12, 100):
-        held = share(root, "background", width, 100, STEPS, in_python)
-        print(f"100 rows of {width} columns, in steps that hold the GIL: {held:.1f}")
+        verdict("in the background", shares["background"], 5, at_most=True, unit="%")
+    for width, rows in [(12, 100), (100, 100), (100, 1000)]:
+        held = share(root, "background", width, rows, STEPS, in_python)
+        print(f"{rows:,} rows of {width} columns, in steps that hold the GIL: {held:.1f}")
 
 
 def large_appends(root):

@@ -51,7 +51,7 @@ def windows(folder, batch_size):
     speeds = {name: epoch(*case) / seconds[name] / 1e9 for name, case in cases.items()}
     for name, case in cases.items():
         print(f"  {name}: {speeds[name]:.2f} GB/s in {peak_mib(epoch, *case):.0f} MiB")
-    verdict("windows(4) over the plain epoch", speeds["windows"] / speeds["plain"], 0.7)
+    verdict("windows(4) over the plain epoch", speeds["windows"] / speeds["plain"], 0.8)
 
 
 def record_snapshots(folder, steps, size):

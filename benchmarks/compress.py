@@ -11,8 +11,10 @@ from functools import partial
 import h5py
 import numpy as np
 import physics
-from harness import race, record_files, scratch, timed, verdict
-from load import epoch
+import pyarrow.parquet
+import tensorstore
+from harness import peak_mib, race, record_files, scratch, timed, verdict
+from load import epoch, permute_and_take
 from sample import mlp, scorer, trees
 
 import amsrecord
@@ -60,12 +62,72 @@ def writing(root, name, columns):
     verdict("size over h5py's", sizes[ours] / sizes[with_h5py], 1.2, at_most=True)
 
 
+def peers(folder, table):
+    """Shuffled epochs from Zarr and Parquet, each with gzip and with zstd, on both cores.
+
+    Their blocks are their chunks, of about the bytes of ours, and fill a buffer of 64 MiB.
+    """
+    block = 2 ** int(np.log2(2**20 / table[0].nbytes))
+    starts, rng = np.arange(0, len(table), block), np.random.default_rng(0)
+
+    def shuffled(read_blocks):
+        order = rng.permutation(starts)
+        for some in np.array_split(order, -(-table.nbytes // 2**26)):
+            permute_and_take([np.concatenate(read_blocks(sorted(some.tolist())))], rng)
+
+    def from_zarr(spec):
+        store = tensorstore.open(spec).result()
+        blocks = (store[at : min(at + block, len(table))] for at in starts.tolist())
+        views = dict(zip(starts.tolist(), blocks))
+        shuffled(lambda some: [own.result() for own in [views[at].read("C") for at in some]])
+
+    def from_parquet(path):
+        file = pyarrow.parquet.ParquetFile(path)
+
+        def read(some):
+            batches = file.read_row_groups([at // block for at in some]).to_batches(block)
+            return [own.to_tensor(row_major=True).to_numpy() for own in batches]
+
+        shuffled(read)
+
+    found = {}
+    for codec, blosc in {"gzip": "zlib", "zstd": "zstd"}.items():
+        spec = {"driver": "zarr3", "kvstore": f"file://{folder}/{codec}.zarr"}
+        packing = {"cname": blosc, "clevel": 1, "shuffle": "shuffle"}
+        codecs = [
+            {"name": "transpose", "configuration": {"order": [1, 0]}},
+            {"name": "bytes"},
+            {"name": "blosc", "configuration": packing},
+        ]
+        chunks = tensorstore.ChunkLayout(chunk_shape=(block, table.shape[1]))
+        options = {"dtype": table.dtype, "shape": table.shape, "chunk_layout": chunks}
+        made = tensorstore.open(spec | {"metadata": {"codecs": codecs}}, create=True, **options)
+        made.result().write(table).result()
+        pyarrow.parquet.write_table(
+            pyarrow.table({str(index): column for index, column in enumerate(table.T)}),
+            path := folder / f"{codec}.parquet",
+            row_group_size=block,
+            compression=codec,
+            compression_level=1,
+            use_dictionary=False,
+            use_byte_stream_split=True,
+        )
+        found[f"Zarr with {codec}"] = partial(timed, from_zarr, spec)
+        found[f"Parquet with {codec}"] = partial(timed, from_parquet, path)
+    return found
+
+
 def loading(name, plain, compressed):
-    seconds = race({folder: partial(timed, epoch, folder) for folder in (plain, compressed)}, 3)
-    print(f"{name}: {len(amsrecord.open(plain)) / seconds[compressed] / 1e6:.2f} million rows/s")
-    verdict(
-        "a shuffled epoch, over the uncompressed one", seconds[plain] / seconds[compressed], 0.25
-    )
+    table = np.hstack([*amsrecord.open(plain).read().values()])
+    (folder := plain.with_suffix(".peers")).mkdir()
+    others = peers(folder, table)
+    ours = {"plain": partial(timed, epoch, plain), "gzip": partial(timed, epoch, compressed)}
+    seconds = race(ours | others)
+    speeds = ", ".join(f"{kind} {len(table) / own / 1e6:.2f}" for kind, own in seconds.items())
+    print(f"A shuffled epoch of {name}, in million rows/s: {speeds}")
+    for kind, target in ({"plain": 0.3} | dict.fromkeys(others, 1)).items():
+        verdict(f"over {kind}", seconds[kind] / seconds["gzip"], target)
+    print(f"  memory: {peak_mib(epoch, compressed):.0f} MiB")
 
 
 def record_ignition(folder, x, y, **options):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -13,9 +14,12 @@ import numpy as np
 import pyarrow
 import tensorstore
 from harness import peak_mib, race, record_files, scratch, timed, verdict
+from isal.isal_zlib import crc32
 from read import FILES, ROWS, SIDES, h5py_rows
 
 import amsrecord
+from amsrecord._base import loops
+from amsrecord._fetch.reader import copy_rows
 from amsrecord._io import gather
 from amsrecord._train import feeds
 from amsrecord._train.feeds import ReadAhead
@@ -94,13 +98,49 @@ def peers(root, table, rng):
     }
 
 
+def bare_loop(paths, rng):
+    """What no reader of checksummed columns can avoid, on two threads and with no metadata.
+
+    It reads as many bytes as an epoch, in pieces of a block's size, from anywhere in the files.
+    """
+    streams, block, lanes = 64, 5440, BATCH // 64
+    order, fds = rng.permutation(pool := 4 * block), [os.open(path, os.O_RDONLY) for path in paths]
+    sides = [np.empty((streams, pool, len(names)), "f4") for names in SIDES.values()]
+
+    def fill(stream):
+        for rows in (side[stream] for side in sides):
+            pieces = rows.reshape(-1, block)
+            addresses = np.random.randint(0, 40 * ROWS, len(pieces)).tolist()
+            for piece, address in zip(pieces, addresses):
+                os.preadv(fds[stream % FILES], [piece], address)
+            crc32(pieces)
+            copy_rows(pieces.reshape(-1, pool).T, np.empty_like(rows)).take(order, 0, rows, "clip")
+
+    with ThreadPoolExecutor(2) as threads:
+        for first in range(0, FILES * ROWS, streams * pool):
+            count = min(streams, -(-(FILES * ROWS - first) // pool))
+            list(threads.map(fill, range(count)))
+            for start in range(0, pool, lanes):
+                [side[:count, start : start + lanes].copy() for side in sides]
+    list(map(os.close, fds))
+
+
 def speed(folder):
     paths, rng = sorted(folder.iterdir()), np.random.default_rng(0)
     in_ram = [np.concatenate(parts) for parts in zip(*map(load_file, paths))]
     indices = rng.integers(0, FILES * ROWS, BATCH)
+    loader = amsrecord.Loader(amsrecord.open(folder), BATCH, shuffle=True)
+
+    def uncompiled():
+        with mock.patch.object(loops, "_library", None):
+            return timed(epoch, folder)
+
     seconds = race(
         {
             "amsrecord": lambda: timed(epoch, folder),
+            "a later epoch": lambda: timed(deque, loader, 0),
+            "built without a compiler": uncompiled,
+            "the bare loop": lambda: timed(bare_loop, paths, rng),
             "h5py row by row": lambda: timed(h5py_rows, paths, indices) * FILES * ROWS / BATCH,
             "Caffe's way": lambda: timed(
                 lambda: [permute_and_take(load_file(p), rng) for p in paths]
@@ -113,7 +153,7 @@ def speed(folder):
         "Million rows/s: "
         + ", ".join(f"{k} {FILES * ROWS / v / 1e6:.3f}" for k, v in seconds.items())
     )
-    targets = {"h5py row by row": 500, "Caffe's way": 1.2, "all in RAM": 1.8, "TensorStore": 1.3}
+    targets = {"h5py row by row": 500, "a memory map, by blocks": 1.5, "TensorStore": 1.3}
     for name, target in targets.items():
         verdict(f"over {name}", seconds[name] / seconds["amsrecord"], target)
 

@@ -71,7 +71,7 @@ def opening(root):
             lambda folder=folder: amsrecord.open(folder),
             lambda paths=paths: h5py_shapes(paths),
         )
-        verdict("time over h5py's", 1 / ratio, 0.7, at_most=True)
+        verdict("speed over h5py", ratio, 2)
 
 
 def main():

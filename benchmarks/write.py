@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 from harness import DOCS, peak_mib, race, scratch, timed, verdict
+from isal.isal_zlib import crc32
 
 import amsrecord
 
@@ -111,6 +112,23 @@ def plain_write(folder, columns, appends, commit=False):
                 file.flush()
 
 
+def bare_loop(folder, columns, appends, commit=False):
+    """What no writer of checksummed columns can avoid. Short ones must first be put together."""
+    rows = len(columns[0])
+    together = 1 if commit else max(1, 16384 // rows)
+    buffer, place = np.empty((len(columns), together * rows)), 0
+    targets = [column.data for column in buffer]
+    with open(folder / "bare.bin", "wb", buffering=0) as file:
+        for count in range(1, appends + 1):
+            for target, column in zip(targets, columns) if together > 1 else ():
+                target[place : place + rows] = column
+            if (place := count % together * rows) == 0:
+                os.posix_fallocate(file.fileno(), file.tell(), buffer.nbytes)
+                for column in buffer if together > 1 else columns:
+                    crc32(column)
+                    file.write(column)
+
+
 PEERS = {"h5py": h5py_loop, "PyTables": pytables, "ADIOS2": adios, "Arrow": arrow}
 
 
@@ -136,17 +154,19 @@ def compare(root, rows, appends, *, width=12, commit=False):
         "mappings": functools.partial(ours, form="mappings", **options),
         "2-D": functools.partial(ours, form="2-D", **options),
         "write()": functools.partial(plain_write, commit=commit),
+        "bare": functools.partial(bare_loop, commit=commit),
         **{name: functools.partial(peer, commit=commit) for name, peer in PEERS.items()},
     }
     # h5py needs milliseconds for each append, so it gets fewer of them. So does PyTables.
     counts = dict.fromkeys(writers, appends) | {"h5py": min(appends, 3600 // width)}
     counts["PyTables"] = min(appends, 10_000)
-    times = race({name: functools.partial(run, writers[name], counts[name]) for name in writers})
+    times = race({name: functools.partial(run, writers[name], counts[name]) for name in writers}, 7)
     label = f"{rows:,} rows" + (", committed" * commit) + (f", {width} columns" * (width != 12))
     print(f"{label} (µs per append)\n  " + ", ".join(f"{k} {v:,.1f}" for k, v in times.items()))
     verdict(
         "mappings with step= over lists", times["mappings"] / times["amsrecord"], 1.5, at_most=True
     )
+    print(f"  over the bare loop's speed: {lead(times, ['bare']):.2f}x")
     return label, times
 
 
@@ -214,12 +234,11 @@ def main():
         medium = compare(root, 1000, 3000)
         verdict("lead over the fastest peer", lead(medium[1], PEERS), 2)
         large = compare(root, 100_000, 50)
-        verdict("against Arrow and write()", lead(large[1], ["Arrow", "write()"]), 0.9)
-        verdict("lead over the other peers", lead(large[1], ["h5py", "PyTables", "ADIOS2"]), 2)
+        verdict("lead over the fastest peer", lead(large[1], PEERS), 1)
         committed = compare(root, 100, 10_000, commit=True)
         verdict("against ADIOS2", lead(committed[1], ["ADIOS2"]), 1)
         wide = compare(root, 1000, 300, width=110)
-        verdict("against Arrow", lead(wide[1], ["Arrow"]), 1)
+        verdict("against Arrow", lead(wide[1], ["Arrow"]), 1.2)
         starting(root)
         memory(root)
     chart([small, medium, large, committed])

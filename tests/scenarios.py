@@ -129,6 +129,9 @@ SCENARIOS = {
         extras=("i4",),
     ),
     "in the background": Scenario((3, 9), options={"chunk_rows": 4, "background": True}),
+    "joined writes in the background": Scenario(
+        (6, 1, 7), None, (8, 2), {"chunk_rows": 4, "background": True}
+    ),
     "gzip": Scenario((2, 1, 1, 9, 4), None, (1, 1), {"chunk_rows": 4, **GZIP}),
     "gzip, resumed": Scenario((1, 140), earlier_run(125, 125, (1, 1), 2, **GZIP), (1, 1)),
     "gzip, after a kill": Scenario((1, 3), killed_run(10, chunk_rows=4, **GZIP)),

@@ -34,6 +34,11 @@ STORIES = {
     "growing tree": Story((250, FLUSH, 5, 5, 130, FLUSH, 130, 9), options={"chunk_rows": 4}),
     "growing file": Story((5, FLUSH, 9000, 7, 9000), options={"chunk_rows": 1024}),
     "wide": Story((3, FLUSH, 6, 1, 7), kind=Kind((30, 4), None, ()), options={"chunk_rows": 4}),
+    "wide, in the background": Story(
+        (6, FLUSH, 1, FLUSH, 9, FLUSH, 2),
+        kind=Kind((10, 2), None, ()),
+        options={"chunk_rows": 4, "background": True, "flush_interval": None},
+    ),
     "extras": Story((3, FLUSH, 6, 1), kind=Kind((2,), (2, 3), ("i4", "?"), named=True)),
     "gzip": Story((5, FLUSH, 7, 9, 14, 20, FLUSH, 3, 40, 16, 16), options=GZIP),
     "gzip resumed": Story((5, 20, FLUSH, 20), before=(7, 30), options=GZIP),

@@ -24,6 +24,7 @@ from amsrecord._schema.steps import steps_of
 _LARGE_ROW_BYTES = 2**18  # a copy of such a row costs more than a visit to its file
 _HUGE_ROW_BYTES = 2**22  # and such a row is taken to have compressed chunks of its own
 _BLOCK_BYTES = 2**22
+_TASK_BYTES = 2**23
 _MOST_BLOCK_ROWS = 2**17
 _WORTH_A_THREAD = 2**18  # bytes in a task, on average
 
@@ -345,8 +346,9 @@ class Table:
 
             visit_any(part.file, fill)
 
-        tasks = self._plan(positions)
-        is_long = positions.rows * self.row_bytes > _WORTH_A_THREAD * max(8, len(tasks))
+        row_bytes = max(1, math.prod(self.axes) * sum(self.fields[k].row_bytes for k in out))
+        tasks = self._plan(positions, row_bytes)
+        is_long = positions.rows * row_bytes > _WORTH_A_THREAD * max(8, len(tasks))
         if len(tasks) > 1 and (is_long or self.slow_disk):
             threads = thread_count(self.slow_disk, releases_gil=is_long)
             list(parallel_map(run, tasks, threads, self.row_bytes))
@@ -355,9 +357,9 @@ class Table:
                 run(task)
         return out
 
-    def _plan(self, positions: Segments) -> list[tuple[Part, Segments]]:
+    def _plan(self, positions: Segments, row_bytes: int) -> list[tuple[Part, Segments]]:
         """Share positions out into tasks, each of which is one visit to a file."""
-        size = max(1, min(_BLOCK_BYTES // self.row_bytes, 2 * _MOST_BLOCK_ROWS))
+        size = max(1, min(_TASK_BYTES // row_bytes, 2 * _MOST_BLOCK_ROWS))
         if self.slow_disk and self.is_plain:  # many tasks at once hide the waits
             size = max(1, min(size, max(positions.rows // 32, size // 64)))
         tasks = []

@@ -53,10 +53,9 @@ class PlainArrays:
 
     def read_to_places(self, raw: RawFile, segments: Segments, out: Array) -> None:
         """Read segments straight into `out`, of shape (datasets, rows, ...) and the stored type."""
-        addresses, places, sizes = (np.asarray(own).tolist() for own in self._pieces(raw, segments))
-        spans = [slice(place, place + size) for place, size in zip(places, sizes)]
-        datasets = (own.data for own in out.reshape(self._count, -1).view(np.uint8))
-        _require(scatter(raw, addresses, [own[span] for own in datasets for span in spans]))
+        addresses, places, sizes = self._pieces(raw, segments)
+        datasets = out.reshape(self._count, -1).view(np.uint8)
+        _require(scatter(raw, addresses, sizes, datasets, places))
 
     def read_lines(self, raw: RawFile, row: int, starts: Array, length: int) -> Array:
         """Read `length` values from each of some places within one row of a lone dataset."""

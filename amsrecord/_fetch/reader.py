@@ -131,7 +131,7 @@ class FileReader:
         """Raise unless these rows of one field's datasets match their checksums."""
         if verifier := self._verifier_for(datasets):
             starts, stops = segments.starts, segments.starts + segments.counts
-            is_cheap = not (self._raw.few_calls or self.info.arrays[datasets[0]].gzip)
+            is_cheap = not (self._raw.few_calls or self.info.unpacked_rows(datasets[0]))
             if len(segments) > _FEW_SEGMENTS and is_cheap:
                 verifier.look_ahead(
                     self.stored, datasets, starts.item(0), segments.stop, len(starts)

@@ -154,7 +154,7 @@ class FileInfo(NamedTuple):
 
     def unpacked_rows(self, name: str) -> int:
         """How many rows of a dataset are unpacked and verified together; 0 without gzip."""
-        if not (array := self.arrays[name]).gzip:
+        if not ((array := self.arrays.get(name)) and array.gzip):
             return 0
         rows = array.chunk_rows
         return entry_rows([array.field], rows) if self.log else rows

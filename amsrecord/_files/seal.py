@@ -17,6 +17,7 @@ from amsrecord._hdf5.codec import crc32
 from amsrecord._schema import names
 from amsrecord._schema.fields import Field, Shape
 from amsrecord._schema.layouts import AMS_LAYOUTS
+from amsrecord._schema.schema import StoredArray
 
 ADVICE = (
     "Restore it. If it was changed on purpose, open it with verify=False (--no-verify), and "
@@ -78,8 +79,16 @@ def changed_attributes(seal: Array, attrs: Mapping[str, Any]) -> list[str | None
     ]
 
 
-def write_seal(root: h5py.Group, domain: str | None, new_keys: Iterable[str] = ()) -> None:
-    """Seal a root that has a checksum log, once all its datasets and attributes are in place."""
+def write_seal(
+    root: h5py.Group,
+    domain: str | None,
+    new_keys: Iterable[str] = (),
+    known: Mapping[str, StoredArray] | None = None,
+) -> None:
+    """Seal a root that has a checksum log, once all its datasets and attributes are in place.
+
+    The datasets that are `known` need not be opened.
+    """
     if names.CHECKSUMS not in root:
         return
 
@@ -89,6 +98,8 @@ def write_seal(root: h5py.Group, domain: str | None, new_keys: Iterable[str] = (
         return values.read_dataset(root[names.large_attr(key)], key)
 
     def field_of(path: str) -> Field:
+        if known and path in known:
+            return known[path].field
         dataset = h5py.h5d.open(root.id, path.encode())
         return Field(path, values.plain_type(dataset.get_type(), path), dataset.shape[1:])
 

@@ -1,6 +1,6 @@
 """Comparing a file's values with their checksums."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from amsrecord._base.checks import Array, listing
 from amsrecord._base.ranges import Ranges, common, merge
 from amsrecord._files.info import FileInfo
 from amsrecord._hdf5 import access
-from amsrecord._hdf5.codec import crc32
 from amsrecord._schema import checksums, names
 from amsrecord._schema.checksums import COLUMNS, END_ROW, END_STEP, FLAGS, UNCHECKED, Tip
 from amsrecord.errors import FileError
@@ -22,7 +21,7 @@ ADVICE = (
     "Restore it, or see what `amsrecord repair` can save. If it was changed on purpose, open it "
     "with verify=False (--no-verify)"
 )
-_READ_BYTES = 2**20  # so that the values are still in the cache for their CRC
+_READ_BYTES = 2**22  # so that the values are still in the last cache for their CRC
 _DENSE = 8  # entries for each wanted piece
 _PAGE_ENTRIES = 16  # of the log; reading it in such parts finds what is left of a damaged one
 
@@ -131,7 +130,7 @@ class Verifier:
         if min(places) < COLUMNS or (pending := self._pending_of(datasets, edges)) is None:
             return
         if pending[first : end - 1].any():
-            crcs = _crcs(found, (edges[first:end] - start).tolist())
+            crcs = checksums.of_pieces(found, (edges[first:end] - start).tolist())
             differ = np.not_equal(crcs, self.entries[first : end - 1, places].T).any(0)
             pending[first : end - 1] &= differ | ~self._usable[first : end - 1]
 
@@ -206,10 +205,10 @@ class Verifier:
             return found is not None and bool((found[0] == 1).all())
         if (found := self._try(read, datasets, merge(spans))) is None:
             return False
-        crcs = _crcs(found, [0, *accumulate(stop - start for start, stop in spans)])
+        crcs = checksums.of_pieces(found, [0, *accumulate(stop - start for start, stop in spans)])
         if places[0] == checksums.EXTRAS:
-            crcs, places = [[*map(checksums.of_extras, zip(*crcs))]], places[:1]
-        return bool(entries[:, places].T.tolist() == crcs)
+            crcs, places = np.array([[*map(checksums.of_extras, crcs.T)]]), places[:1]
+        return bool((crcs == entries[:, places].T).all())
 
     def all_mismatches(self, read: Read) -> Iterator[Mismatch]:
         """Check every value of every dataset."""
@@ -217,12 +216,6 @@ class Verifier:
         for datasets in filter(None, (self._log.columns, self._log.extras, (names.WEIGHTS,))):
             yield from self.mismatches(read, datasets, np.array([0]), stops[END_ROW])
         yield from self.mismatches(read, (names.STEPS,), np.array([0]), stops[END_STEP])
-
-
-def _crcs(found: Iterable[Array], bounds: list[int]) -> list[list[int]]:
-    """For each dataset's rows, the CRC of those between each two bounds."""
-    spans = [*map(slice, bounds, bounds[1:])]
-    return [[crc32(values[span]) for span in spans] for values in found]
 
 
 def _edges(ends: Array, sound: Array, start: int, stop: int) -> Array:

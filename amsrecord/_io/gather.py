@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from amsrecord._base import loops
 from amsrecord._base.checks import Array
 from amsrecord._io.rawfile import PAGE, RawFile
 from amsrecord.errors import is_interruption
@@ -26,6 +27,7 @@ Numbers = Sequence[int] | Array
 _FAULT_BYTES = 2**16  # the kernel maps this much around each page that is touched
 _MOST_MAPPED_BYTES = 2**23  # mapped pages count as this process's memory
 _FEWEST_PIECES = 64  # with fewer, one call for each is as fast
+_FEWEST_IN_C = 32  # pieces; for fewer, the call costs more than it saves
 _IOV_MAX = 1024
 _SLOW_GAP = 2**16  # with many requests in flight, a slow call costs about as much as these bytes
 _LONGEST_JOIN = 2**20
@@ -47,6 +49,10 @@ def gather(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array) -> bool
         gap = _SLOW_GAP if slow else PAGE
         if slow or np.ptp(addresses) < gap * count:
             return _read_coalesced(raw, addresses, _parts(out, sizes.tolist()), gap)
+    if count >= _FEWEST_IN_C:
+        own = np.asarray(sizes)
+        if loops.read_pieces(raw.fd, np.asarray(addresses), own, out, own.cumsum() - own):
+            return True
     if isinstance(addresses, np.ndarray):
         addresses, sizes = addresses.tolist(), np.asarray(sizes).tolist()
     if is_small:
@@ -56,11 +62,21 @@ def gather(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array) -> bool
     return raw.read_each(addresses, _parts(out, sizes)) == len(out)
 
 
-def scatter(raw: RawFile, addresses: Sequence[int], targets: list[memoryview]) -> bool:
-    """Read each target's bytes from its own address. Returns False if the file ends too soon."""
+def scatter(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array, places: Numbers) -> bool:
+    """Read pieces of the same sizes to the same places in each row of `out`, which are bytes.
+
+    Returns False if the file ends too soon.
+    """
+    addresses, sizes, places = map(np.asarray, (addresses, sizes, places))
+    if len(addresses) >= _FEWEST_IN_C and not raw.few_calls:
+        offsets = np.add.outer(np.arange(len(out)) * out.strides[0], places).ravel()
+        if loops.read_pieces(raw.fd, addresses, np.tile(sizes, len(out)), out, offsets):
+            return True
+    spans = [*map(slice, places.tolist(), (places + sizes).tolist())]
+    targets = [row[span] for row in (own.data for own in out) for span in spans]
     if raw.few_calls:
-        return _read_coalesced(raw, np.array(addresses), targets, _SLOW_GAP)
-    return raw.read_each(addresses, targets) == sum(map(len, targets))
+        return _read_coalesced(raw, addresses, targets, _SLOW_GAP)
+    return raw.read_each(addresses.tolist(), targets) == len(out) * int(sizes.sum())
 
 
 def _parts(out: Array, sizes: Numbers) -> list[memoryview]:

@@ -1,6 +1,6 @@
 """Coalescing writes. On a loaded file system each call costs milliseconds, whatever its size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from amsrecord._io.rawfile import PAGE, DurableFile
@@ -8,60 +8,69 @@ from amsrecord._io.rawfile import PAGE, DurableFile
 Write = tuple[int, bytes]
 
 _FEWEST_WRITES = 8  # joining fewer does not pay for reading the bytes between them
-_MOST_BYTES = 2**21
+_MOST_BYTES = 2**22
+_SLOW_GAP = 2**16  # on a slow disk, these bytes cost less than a call
 
 
 class RowWriter(Protocol):
     def write_rows(self, address: int, data: Any) -> None: ...
 
 
+def _groups(writes: Iterable[tuple[int, Any]], gap: int, most: int) -> Iterator[list[Write]]:
+    """Group writes of bytes that rise in steps of less than `gap`, into at most `most` bytes."""
+    group: list[Write] = []
+    end = 0
+    for address, data in writes:
+        if group and not (0 <= address - end < gap and address + len(data) - group[0][0] <= most):
+            yield group
+            group = []
+        group.append((address, data))
+        end = address + len(data)
+    if group:
+        yield group
+
+
+def _joined(group: list[Write], raw: DurableFile | None) -> bytearray:
+    """One write for a group, with the file's bytes in the gaps, or without `raw` with zeros."""
+    start = group[0][0]
+    image = bytearray(group[-1][0] + len(group[-1][1]) - start)
+    if raw:
+        raw.read_into(start, memoryview(image))
+    for address, data in group:
+        image[address - start : address - start + len(data)] = data
+    return image
+
+
 def write_all(raw: DurableFile, writes: Sequence[Write]) -> None:
     """Make the writes in any order, joining close ones by rewriting the bytes between them."""
-    groups: list[list[Write]] = []
-    end = 0
-    for address, data in sorted(writes) if len(writes) >= _FEWEST_WRITES else writes:
-        if not groups or not 0 <= address - end < PAGE or end - groups[-1][0][0] > _MOST_BYTES:
-            groups.append([])
-        groups[-1].append((address, data))
-        end = address + len(data)
-    for group in groups:
-        if len(group) < _FEWEST_WRITES:
-            for address, data in group:
-                raw.write(address, data)
-            continue
-        start = group[0][0]
-        size = group[-1][0] + len(group[-1][1]) - start
-        image = bytearray(raw.read(start, size).ljust(size, b"\0"))
+    few, gap = len(writes) < _FEWEST_WRITES, _SLOW_GAP if raw.few_calls else PAGE
+    for group in [[*writes]] if few else _groups(sorted(writes), gap, _MOST_BYTES):
+        if len(group) >= _FEWEST_WRITES:
+            group = [(group[0][0], bytes(_joined(group, raw)))]
         for address, data in group:
-            image[address - start : address - start + len(data)] = data
-        raw.write(start, bytes(image))
+            raw.write(address, data)
 
 
 class Joiner:
-    """Buffers writes at ascending addresses in `unused` space into one, with zeros in the gaps.
+    """Holds a commit's rows until `flush`, which writes those that lie close in one call.
 
-    Other writes go straight to the file.
+    Nothing lies between them in the `unused` space. Elsewhere, those bytes are written again.
     """
 
     def __init__(self, raw: DurableFile, unused: range):
         self._raw, self._unused = raw, unused
-        self._start = self._end = unused.start
-        self._parts: list[Any] = []
+        self._writes: list[tuple[int, memoryview]] = []
 
     def write_rows(self, address: int, data: Any) -> None:
-        size, gap = memoryview(data).nbytes, address - self._end
-        if gap < 0 or address + size > self._unused.stop:
-            if address >= self._start and gap < 0:
-                self.flush()  # or the buffered zeros would overwrite this write
-            self._raw.write_rows(address, data)
-            return
-        if not self._parts or gap > size or address + size - self._start > _MOST_BYTES:
-            self.flush()
-            self._start, gap = address, 0
-        self._parts += bytes(gap), data
-        self._end = address + size
+        self._writes.append((address, memoryview(data).cast("B")))
 
     def flush(self) -> None:
-        parts, self._parts = self._parts, []
-        if parts:
-            self._raw.write_rows(self._start, parts[1] if len(parts) == 2 else b"".join(parts))
+        writes, self._writes = sorted(self._writes, key=lambda write: write[0]), []
+        for group in _groups(writes, _SLOW_GAP, _MOST_BYTES):
+            is_unused = group[0][0] in self._unused and group[-1][0] in self._unused
+            if len(group) >= (2 if is_unused else _FEWEST_WRITES):
+                image = _joined(group, None if is_unused else self._raw)
+                self._raw.write_rows(group[0][0], memoryview(image))
+                continue
+            for address, data in group:
+                self._raw.write_rows(address, data)

@@ -5,11 +5,13 @@ the file's identity. So no entry counts in another place or file. docs/format.md
 """
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from amsrecord._base import loops
 from amsrecord._base.checks import Array
 from amsrecord._hdf5.codec import crc32
 from amsrecord._schema import names
@@ -20,6 +22,7 @@ END_ROW, END_STEP, FLAGS, STEPS, WEIGHTS, EXTRAS, COLUMNS = 0, 2, 4, 5, 6, 7, 8
 ENDS_COMMIT, UNCHECKED = 1, 2  # flags; another program wrote the rows of an unchecked entry
 
 _MOST_ROWS, _MOST_BYTES = 4096, 2**16  # of an entry, in any one dataset
+_FEWEST_IN_C = 8  # CRCs
 _FEWEST_COMPRESSED_ROWS = 256  # or short chunks would make the log long
 
 
@@ -105,7 +108,7 @@ class NewEntries:
             *(range(start - start % size + size, end.rows, size) if size else ()),
             end.rows,
         ]
-        self._spans = [(a - start, b - start) for a, b in zip([start, *self._ends], self._ends)]
+        self._bounds = [0, *(stop - start for stop in self._ends)]
         self._crcs: dict[str, list[int]] = {}
         self._array: Array | None = None
         self.nbytes = 4 * (COLUMNS + len(log.columns) + 1) * len(self)
@@ -113,19 +116,27 @@ class NewEntries:
     def __len__(self) -> int:
         return len(self._ends)
 
+    def cover_columns(self, datasets: Sequence[str], columns: Array) -> None:
+        """Take the checksums of several datasets' blocks at once. Each must be contiguous."""
+        self._crcs.update(zip(datasets, of_pieces(columns, self._bounds).tolist()))
+
     def cover(self, name: str) -> Array:
         """Take the checksums of a dataset's block, and return that as contiguous arrays."""
         block: Array = self._pending.pop(name)
+        if name in self._crcs:
+            return block
         if isinstance(block, np.ndarray):
             block = np.ascontiguousarray(block)
         if name == names.STEPS:
             self._crcs[name] = [0] * (len(self) - 1) + [crc32(block)]
-        elif len(self._spans) == 1 and isinstance(block, np.ndarray):
+        elif len(self._ends) == 1 and isinstance(block, np.ndarray):
             self._crcs[name] = [crc32(block)]
         elif isinstance(block, np.ndarray):
-            self._crcs[name] = [crc32(block[start:stop]) for start, stop in self._spans]
+            self.cover_columns([name], block[None])
         else:
-            self._crcs[name] = [_crc_of_all(block[start:stop]) for start, stop in self._spans]
+            self._crcs[name] = [
+                _crc_of_all(block[start:stop]) for start, stop in pairwise(self._bounds)
+            ]
         return block
 
     def __array__(self, *_: object, **__: object) -> Array:
@@ -152,6 +163,15 @@ class NewEntries:
         """Where the log ends with these entries."""
         mark = Mark(self._end.rows, self._end.steps, self._tip.mark.entries + len(self))
         return Tip(mark, self.__array__().item(-1))
+
+
+def of_pieces(datasets: Sequence[Array] | Array, bounds: list[int]) -> Array:
+    """For each dataset's rows, the CRC of those between each two bounds."""
+    is_many = isinstance(datasets, np.ndarray) and len(datasets) * len(bounds) > _FEWEST_IN_C
+    if is_many and (crcs := loops.crc_pieces(np.asarray(datasets), bounds)) is not None:
+        return crcs
+    spans = [*map(slice, bounds, bounds[1:])]
+    return np.array([[crc32(rows[span]) for span in spans] for rows in datasets], np.uint32)
 
 
 def of_extras(crcs: Iterable[int]) -> int:

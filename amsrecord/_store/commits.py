@@ -11,6 +11,8 @@ from amsrecord._schema.checksums import Mark, NewEntries
 from amsrecord._schema.schema import Values
 from amsrecord._store.engine import Block, Pieces
 
+_MANY_BYTES = 2**16  # in a side, from which one call for all its checksums is quicker
+
 
 class Commit(NamedTuple):
     """Rows for the end of a file.
@@ -43,11 +45,14 @@ class Splitter:
     def blocks(self, commit: Commit) -> dict[str, Block]:
         """A commit's rows by dataset. One that only fills in a companion gets no checksums."""
         blocks: dict[str, Any] = {}
+        tables = []
         for name, rows in commit.values.items():
             paths, by_column, as_bytes = self._fields[name]
             arrays = [rows] if isinstance(rows, np.ndarray) else rows
             if by_column:
                 blocks.update(zip(paths, (column for array in arrays for column in array.T)))
+                if len(arrays) == 1 and arrays[0].nbytes > _MANY_BYTES:
+                    tables.append((paths, arrays[0].T))
             elif len(arrays) > 1:
                 blocks[paths[0]] = Pieces(arrays).joined_if_small()
             else:
@@ -57,7 +62,10 @@ class Splitter:
         if self.tip and commit.rows:
             old = self.tip.mark
             end = Mark(old.rows + commit.rows, old.steps + len(blocks.get(names.STEPS, ())))
-            blocks[names.CHECKSUMS] = self.entries(end, blocks)
+            blocks[names.CHECKSUMS] = entries = self.entries(end, blocks)
+            for paths, columns in tables:
+                if columns[0].flags.c_contiguous:
+                    entries.cover_columns(paths, columns)
         return blocks
 
     def entries(self, end: Mark, blocks: dict[str, Any] | None) -> NewEntries:

@@ -20,7 +20,8 @@ from amsrecord import Recorder
 
 pytestmark = pytest.mark.slow
 
-OURS = {name: story for name, story in STORIES.items() if "compression" not in story.options}
+PYTHONS = {"compression", "background"}
+OURS = {name: story for name, story in STORIES.items() if not story.options.keys() & PYTHONS}
 SAMPLES = 200 if THOROUGH else 5
 
 

@@ -131,6 +131,14 @@ def test_tiles_and_starts_open_and_resume(jobs):
     np.testing.assert_array_equal(amsrecord.open(jobs / "flow").column("inputs"), expected)
 
 
+def test_a_loader_state_on_compressed_chunks():
+    saved = json.loads((V3 / "loader.json").read_text())
+    data = amsrecord.open(V3 / "by_chunk_0.h5")
+    loader = amsrecord.Loader(data, 8, shuffle=True, seed=7, buffer_bytes=2**16)
+    loader.load_state_dict(saved["state"])
+    assert [batch["inputs"][:, 0].tolist() for batch in loader] == saved["remaining"]
+
+
 def test_the_order_and_the_split_of_patches(jobs):
     def corners(batch):
         return batch["inputs"][:, 0, 0, 0].astype(int).tolist()

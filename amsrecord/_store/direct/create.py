@@ -48,7 +48,7 @@ def create(
             for name in arrays:
                 parents.set_char_encoding(not name.isascii())
                 h5py.h5o.link(datasets[name], file.id, name.encode(), parents)
-            write_seal(file["/"], additions.schema.domain_name, additions.attrs)
+            write_seal(file["/"], additions.schema.domain_name, additions.attrs, arrays)
             return image, addresses_of(datasets), identity
 
     image, made, identity = lay_out(arrays, len(_empty_file()), build)

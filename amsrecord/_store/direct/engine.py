@@ -1,7 +1,7 @@
 """The commit protocol. docs/format.md describes it for readers of the file."""
 
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 from amsrecord._base.checks import Array
 from amsrecord._base.threads import uninterrupted
@@ -122,7 +122,7 @@ class DirectEngine:
         if new and (space.used > 2 * new or 2 * sum(b.nbytes for b in blocks.values()) > new):
             raw.preallocate(space.used, new)
         # Step 2: write the rows, past the lengths, where no reader looks (I3).
-        joiner = Joiner(raw, range(space.used, plan.used)) if full and raw.few_calls else None
+        joiner = Joiner(raw, range(space.used, plan.used)) if raw.few_calls else None
         entries = blocks.get(names.CHECKSUMS)
         for name, block in blocks.items():
             if isinstance(entries, NewEntries) and block is not entries:
@@ -188,7 +188,14 @@ class DirectEngine:
         if lengths:
             nodes = plan.allocate(sum(arrays[name].node_bytes(lengths[name]) for name in lengths))
             order = sorted(lengths, key=lambda name: name != names.STEPS)
-            addresses = {name: arrays[name].allocate(lengths[name], plan) for name in order}
+            addresses: dict[str, list[Any]] = {name: [] for name in order}
+            if self._raw.few_calls:  # all part full chunks lie together, for the next commit
+                for name in order:
+                    if isinstance(array := arrays[name], PlainArray):
+                        whole = lengths[name] - lengths[name] % array.header.chunk_rows
+                        addresses[name] += array.allocate(whole, plan)
+            for name in order:
+                addresses[name] += arrays[name].allocate(lengths[name], plan)
             end, plan.used = plan.used, nodes
             for name, chunks in addresses.items():
                 if chunks:

@@ -83,7 +83,8 @@ class PlainArray(GrowingArray):
 
     def allocate(self, length: int, plan: Plan) -> list[int]:
         """Allocate the chunks for `length` rows, contiguously so that they take one write."""
-        count = -(-(length - self.capacity) // self.header.chunk_rows)
+        if (count := -(-(length - self.capacity) // self.header.chunk_rows)) <= 0:
+            return []
         size = count * self.chunk_bytes
         address = plan.allocate(size, PAGE if self.chunk_bytes % PAGE == 0 else 8)
         self._add_room(address, size)

@@ -1,0 +1,161 @@
+"""Epochs of gzip files, which are shuffled by their chunks."""
+
+import collections
+import json
+from itertools import islice
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import record
+
+import amsrecord
+from amsrecord import Loader
+from amsrecord._files.seal import write_seal
+from amsrecord._hdf5 import codec
+
+CHUNK, ROW_BYTES = 256, 24
+GZIP = {"compression": "gzip", "chunk_rows": CHUNK, "fsync": False}
+SHUFFLED = {"shuffle": True, "buffer_bytes": 20 * CHUNK * ROW_BYTES}
+COUNTS = (9000, 100, 7000)
+
+
+def record_ranks(folder, **options):
+    for rank, count in enumerate(COUNTS):
+        record(folder, count, start=sum(COUNTS[:rank]), per_step=1000, rank=rank, **options)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return record_ranks(tmp_path_factory.mktemp("gzip"), **GZIP)
+
+
+@pytest.fixture
+def unpacked(monkeypatch):
+    """How often each compressed chunk has been unpacked."""
+    counts, unpack = collections.Counter(), codec.unpack
+
+    def counting(data, *others):
+        counts.update([bytes(data)])
+        return unpack(data, *others)
+
+    monkeypatch.setattr(codec, "unpack", counting)
+    return counts
+
+
+def ids(batches):
+    found = []
+    for batch in batches:
+        np.testing.assert_array_equal(batch["inputs"][:, 0], -batch["outputs"][:, 0])
+        found += batch["inputs"][:, 0].astype(int).tolist()
+    return found
+
+
+SELECTIONS = {
+    "all": lambda data: data,
+    "split by row": lambda data: data.split(0.2, by="row")[0],
+    "split by step": lambda data: data.split(0.3, by="step")[0],
+}
+
+
+@pytest.mark.parametrize(
+    "options", [SHUFFLED, {"buffer_bytes": 9999}], ids=["shuffled", "in order"]
+)
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_the_first_epoch_unpacks_each_chunk_once(folder, unpacked, selection, options):
+    wanted = ids([SELECTIONS[selection](amsrecord.open(folder)).read()])
+    data = SELECTIONS[selection](amsrecord.open(folder))
+    unpacked.clear()
+    found = ids(Loader(data, 100, **options))
+    assert sorted(found) == wanted and (found == wanted) != ("shuffle" in options)
+    assert set(unpacked.values()) == {1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"layout": "tensors"}], ids=["columns", "tensors"])
+def test_so_does_one_of_wide_rows_in_default_chunks(tmp_path, unpacked, options):
+    record(tmp_path, 25_000, widths=(100, 10), compression="gzip", fsync=False, **options)
+    unpacked.clear()
+    found = ids(Loader(amsrecord.open(tmp_path), 512, shuffle=True, buffer_bytes=17 * 2**20))
+    assert sorted(found) == list(range(25_000)) and set(unpacked.values()) == {1}
+
+
+def test_ranks_share_only_the_chunks_in_which_their_streams_begin(folder, unpacked):
+    for rank in range(4):
+        ids(Loader(amsrecord.open(folder), 32, shard=(rank, 4), **SHUFFLED))
+    assert max(unpacked.values()) <= 2
+    assert sum(count == 2 for count in unpacked.values()) <= 3 * 3  # for each of three columns
+
+
+def test_a_batch_mixes_many_chunks(folder):
+    for batch in Loader(amsrecord.open(folder), 256, remainder="drop", **SHUFFLED):
+        assert len({row // CHUNK for row in ids([batch])}) >= 12
+
+
+@pytest.mark.slow
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(
+    st.integers(20, 150), st.integers(1, 5), st.integers(0, 9), st.integers(1, 20), st.booleans()
+)
+def test_any_ranks_resume_with_the_same_global_batches(folder, batch, size, seed, done, repeat):
+    data, options = amsrecord.open(folder), {"seed": seed, "repeat": repeat, **SHUFFLED}
+    count = len(data) // (batch * size) + 5 * repeat
+    wanted = ids(islice(Loader(data, batch * size, **options), count))
+    assert len(set(wanted[: len(data)])) == min(len(data), len(wanted))
+    ids(islice(first := Loader(data, batch * size, **options), done))
+    shares = []
+    for rank in range(size):
+        loader = Loader(data, batch, shard=(rank, size), **options)
+        loader.load_state_dict(json.loads(json.dumps(first.state_dict())))
+        shares.append(islice(loader, count - done))
+    assert ids(own for step in zip(*shares) for own in step) == wanted[done * batch * size :]
+
+
+def test_files_from_before_keep_their_order_and_their_states(tmp_path):
+    plain = amsrecord.open(record_ranks(tmp_path / "plain", fsync=False))
+    for path in record_ranks(tmp_path / "old", **GZIP).iterdir():
+        with h5py.File(path, "r+") as file:
+            del file.attrs["amsrecord_by_chunk"]
+            write_seal(file["/"], "gas")
+    states, orders = [], []
+    for data in (plain, amsrecord.open(tmp_path / "old")):
+        orders.append(ids(islice(loader := Loader(data, 100, **SHUFFLED), 70)))
+        states.append({**loader.state_dict(), "files": None})
+    assert orders[0] == orders[1] and states[0] == states[1]
+
+
+@pytest.mark.parametrize("repeat", [False, True])
+def test_an_epoch_that_began_on_plain_files_ends_on_compressed_ones(tmp_path, folder, repeat):
+    plain, options = amsrecord.open(record_ranks(tmp_path, fsync=False)), {"repeat": repeat}
+    loader, seen = Loader(plain, 100, **SHUFFLED, **options), []
+    for count in (50, 50, 61):
+        seen += ids(islice(loader, count))
+        state, loader = (
+            loader.state_dict(),
+            Loader(amsrecord.open(folder), 100, **SHUFFLED, **options),
+        )
+        loader.load_state_dict(state)
+    assert seen == ids(Loader(plain, 100, **SHUFFLED))
+
+
+def test_an_epoch_that_was_shuffled_by_other_chunks_is_refused(tmp_path, folder):
+    ids(islice(first := Loader(amsrecord.open(folder), 100, **SHUFFLED), 3))
+    for name, options in {"plain": {"fsync": False}, "other": GZIP | {"chunk_rows": 300}}.items():
+        loader = Loader(amsrecord.open(record_ranks(tmp_path / name, **options)), 100, **SHUFFLED)
+        with pytest.raises(ValueError, match="shuffled by compressed chunks"):
+            loader.load_state_dict(first.state_dict())
+
+
+def test_an_epoch_ends_as_it_began_after_the_files_have_grown(tmp_path):
+    data = amsrecord.open(record_ranks(tmp_path, **GZIP))
+    wanted = ids(Loader(data, 100, **SHUFFLED))
+    seen = ids(islice(first := Loader(data, 100, **SHUFFLED), 30))
+    record(tmp_path, 1000, start=20_000, per_step=1000, **GZIP)
+    record(tmp_path, 1000, start=30_000, per_step=1000, rank=3)
+    loader = Loader(data.refresh(), 100, **SHUFFLED)
+    loader.load_state_dict(first.state_dict())
+    assert seen + ids(loader) == wanted
+    assert len(set(ids(loader))) == len(wanted) + 2000
