@@ -105,6 +105,7 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
         return self._workers.last_start[0] if self._workers.passes else super().epoch
 
     def set_epoch(self, epoch: int) -> None:
+        """Start this epoch with the next pass, in any workers too."""
         place, workers = self._place, self._workers
         place.batches.shard.refuse_if_shared_out_again(self)
         place.resuming = place.resuming and not workers.passes
@@ -124,6 +125,7 @@ class Loader(loader.Loader, torch.utils.data.IterableDataset[dict[str, torch.Ten
         return self._told_at == self._place.moves and self._place.resuming
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a position that `state_dict` gave."""
         super().load_state_dict(state)
         self._workers.resumed = True
 

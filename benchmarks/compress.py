@@ -79,7 +79,7 @@ def peers(folder, table):
         store = tensorstore.open(spec).result()
         blocks = (store[at : min(at + block, len(table))] for at in starts.tolist())
         views = dict(zip(starts.tolist(), blocks))
-        shuffled(lambda some: [own.result() for own in [views[at].read("C") for at in some]])
+        shuffled(lambda some: [own.result() for own in [views[at].read() for at in some]])
 
     def from_parquet(path):
         file = pyarrow.parquet.ParquetFile(path)

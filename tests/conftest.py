@@ -49,3 +49,9 @@ def shared():
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def python_reads(monkeypatch):
+    """Every read goes through `os`, where a test can count it or make it fail."""
+    monkeypatch.setattr("amsrecord._base.loops._library", None)

@@ -11,7 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 LIBRARY = "amsrecord/_base/libloops.so"
 SOURCES = ["amsrecord/_base/loops.c", "native/core/amsrecord_crc.c"]
-FLAGS = ["-O2", "-shared", "-fPIC", "-Inative", "-Inative/core"]
+FLAGS = ["-O3", "-shared", "-fPIC", "-Inative", "-Inative/core"]
 
 
 class CompileLoops(BuildHookInterface):

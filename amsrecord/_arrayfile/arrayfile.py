@@ -55,6 +55,7 @@ class ArrayFile:
             raise
 
     def close(self) -> None:
+        """Release the file. The end of a `with` block does that too."""
         self._finalizer()
 
     def __enter__(self) -> "ArrayFile":
@@ -79,6 +80,7 @@ class ArrayFile:
             return sorted(access.members(found))
 
     def shape(self, name: str) -> tuple[int, ...]:
+        """A dataset's shape, without reading it."""
         with self._reading() as file:
             return _shape(access.lookup_dataset(file, _name(name), self._path))
 
@@ -105,7 +107,8 @@ class ArrayFile:
             dtype: Convert to this; an error if a value would overflow or lose its fraction.
             ndim: The dataset must have this many axes, or (low, high).
             shape: The dataset must have this shape; None stands for any length.
-            offset, count: Read a window, with one number for each axis.
+            offset: Read a block that starts here, with one number for each axis.
+            count: The size of that block.
             out: Read into this array, and return it.
         """
         what = self._what(name)

@@ -1,7 +1,9 @@
-"""Two loops in C, if there was a compiler when the package was built.
+"""A few loops in C, if there was a compiler when the package was built.
 
 Python gives up the GIL for each read and each CRC. Where those take microseconds, two threads spend
 more time in handing it over than they gain. One call for all pieces needs no such handover.
+
+Each function tells whether it has done the work. If not, its caller does that in Python.
 """
 
 import ctypes
@@ -18,41 +20,43 @@ except OSError:  # it was not built, or was built for other nodes
 
 if _library:
     _NUMBER, _POINTER = ctypes.c_int64, ctypes.c_void_p
-    _library.read_pieces.argtypes = (ctypes.c_int, _NUMBER, *[_POINTER] * 4)
-    _library.read_pieces.restype = _NUMBER
+    _library.read_pieces.argtypes = (ctypes.c_int, _POINTER, _NUMBER, _POINTER, _NUMBER)
     _library.crc_pieces.argtypes = (_POINTER, _NUMBER, _NUMBER, _POINTER, _NUMBER, _POINTER)
-    _library.crc_pieces.restype = None
+    _library.join_planes.argtypes = (_POINTER, _NUMBER, ctypes.c_int, _NUMBER, _POINTER)
 
 
 def are_compiled() -> bool:
     return _library is not None
 
 
-def read_pieces(fd: int, addresses: Array, sizes: Array, out: Array, places: Array) -> bool:
-    """Read byte ranges to their places in `out`, which count bytes from its first value.
+def read_pieces(fd: int, pieces: Array, out: Array) -> bool:
+    """Read pieces into `out`. They are three rows: addresses, sizes, and places in its bytes.
 
-    False means that a read failed or was short, or that nothing is compiled. Python's own reads
-    then tell which.
+    After a read that fails or is short, Python's own reads tell the cause.
     """
-    if _library is None:
+    if _library is None or not out.flags.writeable:
         return False
-    span = sum((size - 1) * stride for size, stride in zip(out.shape, out.strides)) + out.itemsize
-    addresses, sizes, places = (
-        np.ascontiguousarray(a, np.int64) for a in (addresses, sizes, places)
-    )
-    assert len(addresses) == len(sizes) == len(places) and out.flags.writeable
-    assert min(places.min(), sizes.min()) >= 0 and (places + sizes).max() <= span
-    pointers = (own.ctypes.data for own in (addresses, sizes, out, places))
-    return bool(_library.read_pieces(fd, len(sizes), *pointers) == len(sizes))
+    room = sum((size - 1) * stride for size, stride in zip(out.shape, out.strides)) + out.itemsize
+    pieces = np.ascontiguousarray(pieces, np.int64).reshape(3, -1)
+    return bool(_library.read_pieces(fd, pieces.ctypes.data, len(pieces[0]), out.ctypes.data, room))
 
 
 def crc_pieces(arrays: Array, bounds: list[int]) -> Array | None:
-    """For each of `arrays`, the CRC-32 of its rows between each two bounds, if that is compiled."""
-    if _library is None or not arrays[0].flags.c_contiguous:
+    """For each of `arrays`, the CRC-32 of its rows between each two bounds."""
+    if _library is None or not (first := arrays[0]).flags.c_contiguous:
         return None
-    assert bounds == sorted(bounds) and bounds[0] >= 0
-    offsets = np.minimum(bounds, arrays.shape[1], dtype=np.int64) * arrays[0, :1].nbytes
-    crcs = np.empty((len(arrays), len(bounds) - 1), np.uint32)
+    assert bounds == sorted(bounds) and 0 <= bounds[0] <= bounds[-1] <= len(first)
+    row_bytes, crcs = first[:1].nbytes, np.empty((len(arrays), len(bounds) - 1), np.uint32)
+    offsets = np.array([bound * row_bytes for bound in bounds], np.int64)
     data = arrays.ctypes.data, len(arrays), arrays.strides[0]
     _library.crc_pieces(*data, offsets.ctypes.data, crcs.shape[1], crcs.ctypes.data)
     return crcs
+
+
+def join_planes(planes: Array, out: Array) -> bool:
+    """Turn bytes of the shape (chunks, width, values) into `out`, (chunks, values, width)."""
+    if _library is None or not (planes.flags.c_contiguous and out.flags.carray):
+        return False
+    assert planes.nbytes == planes.size == out.nbytes
+    _library.join_planes(planes.ctypes.data, *planes.shape, out.ctypes.data)
+    return True

@@ -50,7 +50,12 @@ from amsrecord.errors import (
 class Location:
     """Where a row is stored, or where it begins if several ranks share it.
 
-    `step` is -1, and `rank` None, where the file does not say.
+    Attributes:
+        path: Its file.
+        rank: The rank that recorded it; None if the file does not say.
+        step: Its step; -1 if it has none.
+        row: Its number in the file.
+        run: The name of its run.
     """
 
     path: Path
@@ -108,7 +113,9 @@ def concat(datasets: Iterable["Dataset"]) -> "Dataset":
 class Dataset:
     """Named fields that share axis 0, over any number of files. `amsrecord.open` makes one.
 
-    It holds paths, not handles: it pickles, survives a fork, and never blocks a writer.
+    `len(data)` counts its rows. `data[i]`, `data[a:b]`, `data[indices]` and `data[mask]` read
+    some, as a dict of arrays. It holds paths, not handles: it pickles, survives a fork, and never
+    blocks a writer.
     """
 
     def __init__(self, selection: Selection):
@@ -128,18 +135,22 @@ class Dataset:
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """The keys of a batch, such as `inputs`, `outputs` and each extra."""
         return tuple(self._table.fields)
 
     @property
     def domain_name(self) -> str | None:
+        """What is being modelled, as the Recorder was told; None if the files do not say."""
         return self._catalog.schema.domain_name
 
     @property
     def input_names(self) -> tuple[str, ...]:
+        """The names of the columns of `inputs`."""
         return self._names_in(names.INPUTS)
 
     @property
     def output_names(self) -> tuple[str, ...]:
+        """The names of the columns of `outputs`."""
         return self._names_in(names.OUTPUTS)
 
     @property
@@ -216,7 +227,7 @@ class Dataset:
     def read(
         self, start: int = 0, stop: int | None = None, *, dtype: DTypeLike | None = None
     ) -> Batch:
-        """Read a range of rows. `dtype` converts the floating-point fields."""
+        """Read a range of rows, as a dict of arrays. `dtype` converts the floating-point fields."""
         rows = range(len(self))[self._bound(start) : self._bound(stop)]
         table = self._table.as_type(checks.float_dtype(dtype))
         return table.read(rows.start, rows.start + len(rows))
@@ -244,6 +255,7 @@ class Dataset:
         return unpack(self._table.fields, batch)
 
     def locate(self, index: int) -> Location:
+        """The file, rank, step, row and run that a row came from."""
         position = int(self._positions(checks.integer("index", index, -(2**63))))
         part, rows, steps = self._table.origins(position, position + 1)
         run = self._catalog.runs[part.file.run]
@@ -264,6 +276,12 @@ class Dataset:
         """A Dataset with only some columns or rows. Nothing is copied.
 
         Args:
+            columns: Names of columns or quantities, in the order that you want. A side of which
+                you name nothing is dropped.
+            steps: A number, a range, a slice or a list.
+            ranks: Likewise.
+            computed_by: "physics", "surrogate" or "any", going by each row's predicate.
+            runs: Names from `runs`.
             where: Gets blocks of this Dataset's rows, as `read` gives them, and returns a mask.
             finite: Drop the rows with NaN or infinity in a selected feature.
         """
@@ -312,10 +330,13 @@ class Dataset:
         by: Literal["run", "step", "file", "row", "path", "folder"],
         seed: int = 0,
     ) -> tuple["Dataset", "Dataset"]:
-        """Split into (train, held_out), with about `fraction` of the `by` units held out.
+        """Split into (train, held_out). A row keeps its side as the recording grows or moves.
 
-        A row keeps its side as the recording grows or its directory moves. "path" and "folder"
-        hold out runs too, and say what names those in nested folders.
+        Args:
+            fraction: The share to hold out, as nearly as whole units allow.
+            by: The unit: "run", "step", "file" or "row". "path" and "folder" hold out runs too,
+                and say what names those in nested folders.
+            seed: Another one gives another split.
         """
         checks.choice("by", by, ("run", "step", "file", "row", "path", "folder"))
         share = checks.real("fraction", fraction)

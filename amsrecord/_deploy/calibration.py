@@ -19,14 +19,24 @@ _LEAST_THRESHOLD = 1e-12  # above 0, which is the spread of a single member
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """What `Surrogate.calibrate` found on the held-out rows."""
+    """What `Surrogate.calibrate` found on the held-out rows.
 
-    rows: int  # that were judged
-    answered: float  # the share of them that is trusted
-    unfamiliar: float  # the share that is not finite, or is unlike the training inputs
-    within: float  # the share of the trusted rows that is within the tolerance in every column
-    error: dict[str, float]  # the trusted rows' root mean square by column, in normalised units
-    physical_error: dict[str, float]  # the same in each column's own unit
+    Attributes:
+        rows: How many were judged. Large data is sampled evenly, down to 4 million values.
+        answered: The share that is trusted.
+        unfamiliar: The share that is not finite, or is unlike the training inputs. More data lowers
+            it, and more training does not.
+        within: The share of the trusted rows that is within the tolerance in every column.
+        error: The trusted rows' root mean square error by column, in normalised units.
+        physical_error: The same in each column's own unit.
+    """
+
+    rows: int
+    answered: float
+    unfamiliar: float
+    within: float
+    error: dict[str, float]
+    physical_error: dict[str, float]
 
 
 def read_held_out(data: Dataset, stats: Stats) -> Batch:

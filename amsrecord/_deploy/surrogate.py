@@ -113,6 +113,7 @@ class Surrogate(torch.nn.Module):
         self._members_crc = int(state[0])
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs for rows of inputs, in physical units, and their uncertainty."""
         if not isinstance(inputs, Tensor):
             raise TypeError("a Surrogate takes a tensor, such as torch.from_numpy(rows)")
         if inputs.dim() == 0 or inputs.size(-1) != self._columns:
@@ -252,16 +253,19 @@ class Surrogate(torch.nn.Module):
 
     @torch.jit.export
     def get_ams_info(self) -> dict[str, str]:
+        """The type and the device that AMS should call it with, as text."""
         is_double = self._io_type.dtype == torch.float64
         kind = "float64" if is_double else "float32"
         return {"ams_type": kind, "ams_device": self._io_type.device.type}
 
     @torch.jit.export
     def get_ams_dtype(self) -> torch.dtype:
+        """That type, for the versions of AMS that ask for it alone."""
         return self._io_type.dtype
 
     @torch.jit.export
     def get_ams_device(self) -> torch.device:
+        """That device, likewise."""
         return self._io_type.device
 
 

@@ -146,39 +146,32 @@ class GzipArrays:
         self._headers = {name: (info.root, header) for name, header in zip(names, headers)}
 
     def read(self, raw: RawFile, segments: Segments) -> Array:
-        header, size = self._header, self.chunk_rows
-        found = np.empty((len(self._names), segments.rows, *header.shape[1:]), header.dtype)
-        in_order = Segments(
-            segments.starts, segments.counts, segments.counts.cumsum() - segments.counts
-        )
-        for own in in_order.by_chunk(size):
-            first = own.starts.item(0) // size * size
-            planes = self._planes(raw, first)
-            if len(own) == 1:
-                ((start, count, place),) = own.each()
-                codec.join_planes(
-                    planes[:, :, start - first :][:, :, :count], found[:, place:][:, :count]
-                )
-            else:
-                rows = np.empty_like(found[:, : own.rows])
-                codec.join_planes(planes.take(expand(own.starts - first, own.counts), 2), rows)
-                found[:, expand(own.places, own.counts)] = rows
-        return found
+        chunks, offsets, counts = split_at(segments.starts, segments.counts, self.chunk_rows)
+        distinct, which = np.unique(chunks, return_inverse=True)
+        starts, found = which * self.chunk_rows + offsets, self.unpack(raw, distinct)
+        if (starts[:-1] + counts[:-1] == starts[1:]).all():
+            return found[:, starts.item(0) : starts.item(0) + segments.rows]
+        return np.asarray(found.take(expand(starts, counts), 1))
 
-    def _planes(self, raw: RawFile, first: int) -> Array:
-        """Unpack the chunks that start at a row, as (datasets, bytes in a value, rows, values)."""
-        if first >= self._full_chunks * self.chunk_rows:
-            each = [self._last_chunk(raw, name, first) for name in self._names]
-        else:
-            (entries,) = self._map.entries(raw, np.array([first // self.chunk_rows]))
-            addresses, sizes, masks = entries.T.tolist()
-            ends, data = [*itertools.accumulate(sizes)], np.empty(sum(sizes), np.uint8)
+    def unpack(self, raw: RawFile, chunks: Array) -> Array:
+        """All rows of some sorted, distinct chunks. Those past the file's last are not defined."""
+        header, size, full = self._header, self.chunk_rows, chunks[chunks < self._full_chunks]
+        width = header.dtype.itemsize
+        planes = np.empty((len(self._names), len(chunks), width, header.chunk_bytes // width), "u1")
+        if len(full):
+            addresses, sizes, masks = self._map.entries(raw, full).T.reshape(3, -1)
+            data = np.empty(sizes.sum(), np.uint8)
             _require(gather(raw, addresses, sizes, data))
-            each = [
-                self._unpack(name, data.data[end - size : end], mask, first)
-                for name, end, size, mask in zip(self._names, ends, sizes, masks)
-            ]
-        return each[0][None] if len(each) == 1 else np.array(each)
+            stored = zip(itertools.pairwise([0, *sizes.cumsum().tolist()]), masks.tolist())
+            for name, own in zip(self._names, planes):
+                for chunk, target, ((start, stop), mask) in zip(full.tolist(), own, stored):
+                    target[:] = self._unpack(name, data.data[start:stop], mask, chunk * size)
+        for name, own in zip(self._names, planes) if len(full) < len(chunks) else ():
+            last = self._last_chunk(raw, name, chunks.item(-1) * size)
+            own[-1, :, : last.shape[1]] = last
+        found = np.empty((len(self._names), len(chunks) * size, *header.shape[1:]), header.dtype)
+        codec.join_planes(planes.reshape(-1, *planes.shape[2:]), found)
+        return found
 
     def has_full_slot(self, raw: RawFile, start: int) -> bool:
         """Whether a full chunk from this row on lies in a slot. No whole commit leaves that."""
@@ -186,13 +179,12 @@ class GzipArrays:
         return bool(len(chunks) and self._map.entries(raw, chunks)[..., 2].any())
 
     def _unpack(self, name: str, data: bytes | memoryview, mask: int, first: int) -> Array:
-        """Decompress the chunk that starts at row `first`, as (bytes in a value, rows, values)."""
+        """Decompress the chunk that starts at row `first`, as (bytes in a value, values)."""
         try:
-            planes = codec.unpack(data, mask, self._header)
+            return codec.unpack(data, mask, self._header)
         except Damaged as damage:
             last = min(first + self.chunk_rows, self.rows) - 1
             raise Damaged(f"rows {first} to {last} of {name!r} are lost: {damage}") from None
-        return planes.reshape(len(planes), self.chunk_rows, -1)
 
     def _last_chunk(self, raw: RawFile, name: str, first: int) -> Array:
         """Unpack the chunk that a writer may still move.
@@ -202,9 +194,10 @@ class GzipArrays:
         """
         stamp, previous, chunk = raw.stamp(), None, self._find(raw, name, first)
         is_quiet = not stamp.is_recent
+        values = (self.rows - first) * math.prod(self._header.shape[1:])
         for _ in range(_ATTEMPTS):
             data = read_exactly(raw, chunk.address, chunk.size)
-            planes = self._unpack(name, data, chunk.mask, first)[:, : self.rows - first]
+            planes = self._unpack(name, data, chunk.mask, first)[:, :values]
             if is_being_edited(raw):
                 break
             if is_quiet and raw.stamp() == stamp:

@@ -26,6 +26,7 @@ from amsrecord._schema.steps import START
 from amsrecord.errors import DataError, FileError, is_damage
 
 _TILE_BYTES = 2**20  # rows are rearranged a tile at a time, so that they stay in the cache
+_UNPACKED_BYTES = 2**21  # of compressed chunks at a time
 _FEWEST_TILE_ROWS = 1000  # or each column's read would be short
 _LONG_BYTES = 2**12  # from this size, a segment is read straight into the batch
 _LONG_ROWS = 128  # from this length, a segment is copied by slice and not by index
@@ -124,8 +125,8 @@ class FileReader:
         """Verify long segments as they lie in `found`, so that only their ends are read twice."""
         verifier = self._verifier_for(location.datasets)
         if verifier and segments.rows >= 2 * verifier.entry_rows * len(segments):
-            for (start, count, _), place in zip(segments.each(), places.tolist()):
-                verifier.offer(location.datasets, start, found[:, place : place + count])
+            stops = segments.starts + segments.counts
+            verifier.offer(location.datasets, segments.starts, stops, found, places)
 
     def verify(self, datasets: tuple[str, ...], segments: Segments) -> None:
         """Raise unless these rows of one field's datasets match their checksums."""
@@ -172,12 +173,13 @@ class FileReader:
         self, arrays: Arrays, location: _Location, segments: Segments, itemsize: int
     ) -> Iterator[tuple[Segments, Array]]:
         """Read segments a few at a time, so that their rows are still in the cache when placed."""
+        row_bytes = max(1, math.prod(location.stored_shape) * itemsize)
         if isinstance(arrays, GzipArrays):
             size = self.info.unpacked_rows(location.datasets[0])
-            for tile in segments.by_chunk(size):
+            firsts = segments.chunks(size)[:: max(1, _UNPACKED_BYTES // (size * row_bytes))] * size
+            for _, tile in segments.between(firsts):
                 yield tile, self._unpack(arrays, location.datasets, tile, size)
             return
-        row_bytes = max(1, math.prod(location.stored_shape) * itemsize)
         size = max(_TILE_BYTES // row_bytes, _FEWEST_TILE_ROWS if location.by_column else 1)
         if isinstance(arrays, LibraryArrays) and size > 1:
             size *= 8  # each call of h5py's is slow
@@ -190,15 +192,20 @@ class FileReader:
     def _unpack(
         self, arrays: GzipArrays, datasets: tuple[str, ...], tile: Segments, size: int
     ) -> Array:
-        """Read rows from one compressed chunk. If need be, verify all of it meanwhile."""
+        """Read rows of compressed chunks. If need be, verify all of those chunks meanwhile."""
         if not (verifier := self._verifier_for(datasets)):
             return arrays.read(self._raw, tile)
-        first = tile.starts.item(0) // size * size
-        found = arrays.read(self._raw, Segments.of_range(first, min(first + size, arrays.rows)))
-        verifier.offer(datasets, first, found)
-        if len(tile) == 1:
-            return found[:, tile.starts.item(0) - first : tile.stop - first]
-        return np.asarray(found.take(expand(tile.starts - first, tile.counts), 1))
+        firsts = tile.chunks(size) * size
+        counts = np.minimum(size, arrays.rows - firsts)
+        whole = Segments(firsts, counts, counts.cumsum() - counts)
+        found = arrays.read(self._raw, whole)
+        verifier.offer(datasets, firsts, firsts + counts, found, whole.places)
+        if np.array_equal(tile.starts, firsts) and np.array_equal(tile.counts, counts):
+            return found
+        starts = (
+            tile.starts + (whole.places - firsts)[firsts.searchsorted(tile.starts, "right") - 1]
+        )
+        return np.asarray(found.take(expand(starts, tile.counts), 1))
 
     def _locate(self, field: Field) -> _Location:
         if (location := self._cache.get(key := (field.name, field.role, field.columns))) is None:

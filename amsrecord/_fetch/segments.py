@@ -39,7 +39,7 @@ class Segments:
     @classmethod
     def of_ranges(cls, ranges: Ranges) -> "Segments":
         """Sorted ranges of rows, which go end to end."""
-        starts, stops = np.array(ranges, np.int64).T
+        starts, stops = np.array(ranges, np.int64).reshape(-1, 2).T
         counts = stops - starts
         return cls(starts, counts, counts.cumsum() - counts)
 
@@ -110,13 +110,9 @@ class Segments:
         for low, high in pairwise([0, *changes.tolist(), len(index)]):
             yield index.item(low), pieces[low:high]
 
-    def by_chunk(self, size: int) -> Iterator["Segments"]:
-        """Split into one group for each chunk of `size` rows that they touch."""
-        if self.starts.item(0) // size == (self.stop - 1) // size:
-            yield self
-            return
-        chunks = np.unique(split_at(self.starts, self.counts, size)[0])
-        yield from (group for _, group in self.between(chunks[1:] * size))
+    def chunks(self, size: int) -> Array:
+        """The numbers of the chunks of `size` rows that they touch."""
+        return np.unique(split_at(self.starts, self.counts, size)[0])
 
     def split(self, size: int, chunk_rows: int = 1) -> list["Segments"]:
         """Split into groups of about `size` rows, no two of which share a chunk."""

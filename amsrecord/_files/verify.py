@@ -120,19 +120,22 @@ class Verifier:
             self._pending[datasets] = (edges[1:] > edges[:-1]) & ~self._unchecked & is_covered
         return self._pending[datasets]
 
-    def offer(self, datasets: tuple[str, ...], start: int, found: Array) -> None:
-        """Check the entries that lie within some columns' rows, which were read from `start` on.
+    def offer(
+        self, datasets: tuple[str, ...], starts: Array, stops: Array, found: Array, at: Array
+    ) -> None:
+        """Check the entries within some ranges of columns' rows, which lie `at` places in `found`.
 
         Those that match need not be read again. Any other is left to `mismatches`.
         """
         edges, places = self._edges[END_ROW], [self._places.get(name, 0) for name in datasets]
-        first, end = edges.searchsorted((start, start + found.shape[1] + 1)).tolist()
         if min(places) < COLUMNS or (pending := self._pending_of(datasets, edges)) is None:
             return
-        if pending[first : end - 1].any():
-            crcs = checksums.of_pieces(found, (edges[first:end] - start).tolist())
-            differ = np.not_equal(crcs, self.entries[first : end - 1, places].T).any(0)
-            pending[first : end - 1] &= differ | ~self._usable[first : end - 1]
+        firsts, ends = edges.searchsorted(starts), edges.searchsorted(stops, "right") - 1
+        for first, end, shift in zip(firsts.tolist(), ends.tolist(), (at - starts).tolist()):
+            if first < end and pending[first:end].any():
+                crcs = checksums.of_pieces(found, (edges[first : end + 1] + shift).tolist())
+                differ = np.not_equal(crcs, self.entries[first:end, places].T).any(0)
+                pending[first:end] &= differ | ~self._usable[first:end]
 
     def look_ahead(
         self, read: Read, datasets: tuple[str, ...], start: int, stop: int, pieces: int

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from amsrecord._base import loops
 from amsrecord._base.checks import Array
 from amsrecord._hdf5.structures import Damaged, Header
 
@@ -74,8 +75,9 @@ def unpack(data: bytes | memoryview, mask: int, header: Header) -> Array:
 
 
 def join_planes(planes: Array, out: Array) -> None:
-    """Undo the shuffle of some datasets' planes, into their rows, which are each contiguous."""
-    count, width = planes.shape[:2]
-    target = out.reshape(count, -1).view(np.uint8).reshape(count, -1, width)
-    for index in range(width):
-        target[:, :, index] = planes[:, index].reshape(count, -1)
+    """Undo the shuffle of some chunks' planes, into a contiguous array."""
+    count, width, values = planes.shape
+    target = out.reshape(-1).view(np.uint8).reshape(count, values, width)
+    if not loops.join_planes(planes, target):
+        for index in range(width):
+            target[:, :, index] = planes[:, index]

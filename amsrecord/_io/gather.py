@@ -27,7 +27,7 @@ Numbers = Sequence[int] | Array
 _FAULT_BYTES = 2**16  # the kernel maps this much around each page that is touched
 _MOST_MAPPED_BYTES = 2**23  # mapped pages count as this process's memory
 _FEWEST_PIECES = 64  # with fewer, one call for each is as fast
-_FEWEST_IN_C = 32  # pieces; for fewer, the call costs more than it saves
+_FEWEST_IN_C = 8  # pieces; for fewer, the call costs more than it saves
 _IOV_MAX = 1024
 _SLOW_GAP = 2**16  # with many requests in flight, a slow call costs about as much as these bytes
 _LONGEST_JOIN = 2**20
@@ -50,8 +50,8 @@ def gather(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array) -> bool
         if slow or np.ptp(addresses) < gap * count:
             return _read_coalesced(raw, addresses, _parts(out, sizes.tolist()), gap)
     if count >= _FEWEST_IN_C:
-        own = np.asarray(sizes)
-        if loops.read_pieces(raw.fd, np.asarray(addresses), own, out, own.cumsum() - own):
+        pieces = np.array([addresses, sizes, np.cumsum(sizes) - sizes])
+        if loops.read_pieces(raw.fd, pieces, out):
             return True
     if isinstance(addresses, np.ndarray):
         addresses, sizes = addresses.tolist(), np.asarray(sizes).tolist()
@@ -70,7 +70,7 @@ def scatter(raw: RawFile, addresses: Numbers, sizes: Numbers, out: Array, places
     addresses, sizes, places = map(np.asarray, (addresses, sizes, places))
     if len(addresses) >= _FEWEST_IN_C and not raw.few_calls:
         offsets = np.add.outer(np.arange(len(out)) * out.strides[0], places).ravel()
-        if loops.read_pieces(raw.fd, addresses, np.tile(sizes, len(out)), out, offsets):
+        if loops.read_pieces(raw.fd, np.array([addresses, np.tile(sizes, len(out)), offsets]), out):
             return True
     spans = [*map(slice, places.tolist(), (places + sizes).tolist())]
     targets = [row[span] for row in (own.data for own in out) for span in spans]

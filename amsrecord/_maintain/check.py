@@ -63,7 +63,13 @@ class _Details(NamedTuple):
 def check(
     source: Source, *, progress: Progress | None = None, fields: Sequence[str] | None = None
 ) -> Report:
-    """Read every value. Damage, NaN and infinity are errors; the other findings are notes."""
+    """Read every value. Damage, NaN and infinity are errors; the other findings are notes.
+
+    Args:
+        source: Anything that `open` takes.
+        progress: Called with (done, total).
+        fields: As for `open`.
+    """
     findings: list[Finding] = []
     sound: list[FileInfo] = []
     scans: dict[tuple[Hashable, Hashable], tuple[Scan, str]] = {}

@@ -77,7 +77,15 @@ def convert(
     """Stream `data` into one new file, which appears whole or not at all. Returns the row count.
 
     Args:
+        data: The rows.
+        path: The new file.
         layout: By default the source's, or Parquet for such a suffix. "well" makes a folder.
+        compression: "gzip", or None.
+        dtype: The type for floating-point fields.
+        sample: A sampler, to keep only a share of the rows.
+        overwrite: Replace a file that exists, unless it is one of the sources.
+        progress: Called with (done, total).
+        keep_bits: Round inputs and outputs to this many mantissa bits.
         coordinates: For The Well, the name of each axis of the grid, with its points: an array,
             (first, last), or the name of an attribute. By default, the cells' numbers.
         boundaries: For The Well, "periodic", "wall" or "open" for an axis, or for its two ends.

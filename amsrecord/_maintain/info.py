@@ -48,7 +48,22 @@ def info(
     fields: Sequence[str] | None = None,
     axes: Sequence[str | EllipsisType] | None = None,
 ) -> dict[str, Any]:
-    """Summarize a source as a JSON-ready dict, with files grouped by domain and columns."""
+    """Summarize a source as a JSON-ready dict. It counts rows as `open` does, with its arguments.
+
+    The keys are `rows`, `replaced_rows`, `files` (those with rows), `bytes`, `empty_files`,
+    `damaged_files`, `unreadable`, `other_files` (sound, but not rows as they stand), `call` (which
+    opens what was counted) and `domains`. For the first five other files, `arrays` lists what is in
+    them, and `calls` has ways to open that.
+
+    `domains` has an entry for each group of files that agree, with `domain_name`, `rows`, `files`,
+    `bytes`, `ranks`, `first_step`, `last_step`, `surrogate_rows`, `fields`, `units`, `quantities`
+    (the components of each), `grid`, `extras`, `lacking_extras` (how many rows lack each) and
+    `runs`.
+
+    A run has `rows`, `files`, the `attrs` on which those agree, `starts` (each with `time`,
+    `restart_step`, `size` and how many `ranks` logged it) and `decompositions` (each with
+    `first_step`, `last_step` and the ranks' `tiles`).
+    """
     groups: dict[Hashable, list[_Counted]] = {}
     other: list[dict[str, Any]] = []
     unreadable, empty, uneven, size = [], 0, 0, 0

@@ -12,7 +12,19 @@ DRY_RUN = "Nothing was changed: run it again with --apply, or apply=True."
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One error or note. `kind` is stable, for programs; `message` and `advice` are for people."""
+    """One error or note.
+
+    Attributes:
+        kind: A word that stays the same in later releases, for programs.
+        severity: "error" or "note".
+        message: What was found.
+        advice: What to do about it.
+        path: The file. This and the following are None where they do not apply.
+        rank: Its rank.
+        column: The column.
+        step: The step.
+        rows: How many rows are affected.
+    """
 
     kind: str
     severity: Literal["error", "note"]
@@ -22,11 +34,18 @@ class Finding:
     rank: int | None = None
     column: str | None = None
     step: int | None = None
-    rows: int | None = None  # the number of rows affected
+    rows: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Report:
+    """What `check`, `repair` or `rollback` found or did.
+
+    Attributes:
+        findings: Each error and note.
+        files: How many files were looked at.
+    """
+
     findings: tuple[Finding, ...]
     files: int
 

@@ -79,15 +79,17 @@ class Recorder:
     """Appends rows to this rank's file, `<directory>/<prefix>_<rank>.h5`.
 
     The file is created by the first append that has rows; an existing one is resumed. No call
-    is collective. See docs/recording.md, and docs/durability.md for what survives a kill.
+    is collective. Use it in a `with` block, or call `close`.
 
     Args:
         directory: Where the file goes. It is created if it is missing.
         domain_name: What is being modelled, in printable ASCII.
         prefix: The start of the file name; `domain_name` by default.
-        rank, size, comm: This process's rank and the job's size, or a communicator. By default
-            they are discovered.
-        input_names, output_names: Column names, where appends do not bring their own.
+        rank: This process's rank. By default it comes from MPI or from the launcher.
+        size: The job's number of ranks, likewise.
+        comm: A communicator that gives both.
+        input_names: Column names, where appends do not bring their own.
+        output_names: Likewise.
         units: Maps column names to units.
         attrs: Numbers, text or arrays of them, which hold for all rows.
         dtype: float32 or float64. Giving it allows narrowing; by default the first rows decide.
@@ -97,7 +99,8 @@ class Recorder:
         fsync: Put rows on the disk at `flush`, at `close` and once a minute; at every commit if
             True; never if False.
         compression: None or "gzip", for a new file.
-        chunk_rows: Rows in each HDF5 chunk of a new file.
+        chunk_rows: Rows in each HDF5 chunk of a new file. By default 16,384, or 2 MiB of tensors,
+            and fewer in a wide or compressed file.
         engine: "auto" and "direct" are kill-proof; "hyperslab" goes through h5py, and is not.
         sample: A `UniformSampler` or `CoverageSampler`, to keep only a share of the rows.
         shapes: The components of named vectors and tensors, as in {"stress": (3, 3)}.
@@ -105,7 +108,8 @@ class Recorder:
         tile: This rank's block of `grid`, with a slice or (start, stop) for each axis.
         halo: The ghost cells around it, which are not stored: a number, or for each axis a number
             or (low, high).
-        layout: By default the file's, else "tensors" with a grid or without outputs.
+        layout: "columns" or "tensors". By default the file's; a new one has tensors with a grid or
+            without outputs.
         run: One simulation of a campaign. Its files go to `<directory>/<run>/`.
         background: Have a thread commit, so that `append` only checks and copies.
         keep_bits: Round inputs and outputs to this many mantissa bits, so that they compress.
@@ -243,9 +247,10 @@ class Recorder:
         """Copy a batch of rows. If this raises, `rows` tells whether the batch was kept.
 
         Args:
-            inputs, outputs: Each a mapping of names to arrays, a list of 1-D arrays, a
-                (rows, features) array, a 1-D array, or a DataFrame. A named array has the
-                axes (rows..., components..., grid...). Without outputs, states alone are kept.
+            inputs: A mapping of names to arrays, a list of 1-D arrays, a (rows, features) array, a
+                1-D array, or a DataFrame. A named array has the axes (rows..., components...,
+                grid...).
+            outputs: Likewise. Without them, states alone are kept.
             predicate: True for each row whose outputs came from a surrogate.
             step: The timestep. Give it always or never; it must not decrease.
             where: A boolean mask of the rows to keep.
@@ -259,7 +264,7 @@ class Recorder:
             )
 
     def flush(self) -> None:
-        """Commit every append so far."""
+        """Commit every append so far, and sync unless `fsync` is False."""
         self._calls.run_or_defer(self._appender.flush)
 
     def close(self) -> None:
@@ -275,6 +280,7 @@ class Recorder:
 
     @property
     def rank(self) -> int:
+        """The rank that was given or found."""
         return self._rank
 
     @property

@@ -45,8 +45,29 @@ _ARRAYS = ("count", "mean", "std", "min", "max", "nan", "inf")
 class FieldStats:
     """One field's statistics, as arrays in the shape of a row without its pooled axes.
 
-    The first five are over the finite values, and NaN where a column has none. `std` divides by
-    `count`. They describe what is scaled: the values after transforms, residuals and differences.
+    They describe what is scaled: the values after transforms, residuals and differences.
+
+    Attributes:
+        count: How many values are finite. The next four are of those, or NaN if there are none.
+        mean: Their mean.
+        std: Their standard deviation, which divides by `count`.
+        min: The smallest.
+        max: The largest.
+        nan: How many values are NaN.
+        inf: How many are infinite.
+        names: The columns, for inputs and outputs.
+        is_feature: Whether `normalize` changes the field.
+        pooled_axes: How many last axes of a row, such as a grid's, count as samples.
+        dtype: The values' type. A spread within its rounding counts as none.
+        units: Those of the columns, or the one of a field without columns. A Loader checks them.
+        directions: For each axis, 1 if its coordinates rise, -1 if they fall, and 0 if that is not
+            known. A Loader checks them.
+        packing: The CF factors that the values lacked, as text; None if saved before 2.0.
+        transforms: For each column, its (name, parameter) or None. Empty if no column has one.
+        residuals: For each column, the input that it is a difference from, or "". Likewise.
+        states: With `differences`, the statistics of the steps themselves.
+        resolution: With any of those three, the `std` up to which a column is a constant.
+        sample: Some rows of flat inputs, as they were recorded, for a Surrogate's gate.
     """
 
     count: Array
@@ -56,21 +77,22 @@ class FieldStats:
     max: Array
     nan: Array
     inf: Array
-    names: tuple[str, ...]  # of the columns of inputs and outputs
-    is_feature: bool  # whether `normalize` changes it
-    pooled_axes: int = 0  # a row's last axes, such as a grid, whose points count as samples
-    dtype: DType = _FLOAT64  # of the values; a spread within its rounding counts as none
-    units: tuple[str, ...] = ()  # of the columns, or the one of a field without them
-    directions: tuple[int, ...] = ()  # of the coordinates along each axis: 1, -1, or 0 if unknown
-    packing: str | None = ""  # the CF factors that the values lacked; None if saved before 2.0
-    transforms: tuple[Transform | None, ...] = ()  # for each column, if any has one
-    residuals: tuple[str, ...] = ()  # the input that each column is a difference from, or ""
-    states: "FieldStats | None" = None  # of the steps themselves, where these are of their changes
-    resolution: Array | None = None  # the spread of rounding, where `mean` does not tell it
-    sample: Array | None = None  # some rows of the inputs, as they were recorded
+    names: tuple[str, ...]
+    is_feature: bool
+    pooled_axes: int = 0
+    dtype: DType = _FLOAT64
+    units: tuple[str, ...] = ()
+    directions: tuple[int, ...] = ()
+    packing: str | None = ""
+    transforms: tuple[Transform | None, ...] = ()
+    residuals: tuple[str, ...] = ()
+    states: "FieldStats | None" = None
+    resolution: Array | None = None
+    sample: Array | None = None
 
     @property
     def nonfinite(self) -> Array:
+        """How many values are NaN or infinite."""
         return np.asarray(self.nan + self.inf)
 
     @property
@@ -305,6 +327,7 @@ class Stats(Mapping[str, FieldStats]):
 
     @classmethod
     def load(cls, path: checks.PathLike) -> "Stats":
+        """Read what `save` wrote."""
         with ArrayFile(path) as file:
             if _GROUP not in file:
                 raise DataError(f"{path} holds no saved statistics: write some with Stats.save")

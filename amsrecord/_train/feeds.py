@@ -274,22 +274,27 @@ class Shuffled:
     def _read_chunks(
         self, reader: ChunkReader, order: EpochOrder, pools: Pools, size: int
     ) -> Batch:
-        """Read the `size` rows of a round, unpacking and permuting one pool at a time."""
-        out, sizes = self._table.empty(size), pools.sizes.tolist()
-        ranges = np.column_stack([pools.starts, pools.starts + pools.counts])
-        by_pool = np.split(ranges, pools.counts.cumsum().searchsorted(pools.sizes.cumsum()) + 1)
+        """Read the `size` rows of a round, unpacking and permuting a few pools at a time."""
+        table, sizes, stops = self._table, pools.sizes.tolist(), pools.starts + pools.counts
+        firsts = [0, *(pools.counts.cumsum().searchsorted(pools.sizes.cumsum()) + 1).tolist()]
         permutations = {rows: order.permutations(pools.rounds.item(0), rows) for rows in set(sizes)}
+        out, pool_bytes = table.empty(size), max(sizes) * table.row_bytes
 
-        def read(index: int) -> None:
-            rows = self._table.join([reader.read(*own) for own in by_pool[index].tolist()])
+        def permute(index: int, pieces: list[Batch]) -> None:
             places = permutations[sizes[index]](pools.streams.item(index))
-            for name, values in rows.items():
+            for name, values in table.join(pieces).items():
                 values.take(
                     places, 0, out[name][pools.targets.item(index) :][: len(places)], "clip"
                 )
 
-        threads = thread_count(self._table.slow_disk, releases_gil=True)
-        list(parallel_map(read, range(len(sizes)), threads, 3 * max(sizes) * self._table.row_bytes))
+        for low in range(0, len(sizes), count := max(1, _SMALL_LOAD_BYTES // pool_bytes)):
+            some = range(low, min(low + count, len(sizes)))
+            own = slice(firsts[low], firsts[some.stop])
+            pieces = iter(reader.read(pools.starts[own], stops[own]))
+            tasks = [(i, [*itertools.islice(pieces, firsts[i + 1] - firsts[i])]) for i in some]
+            threads = thread_count(False, releases_gil=True)
+            list(parallel_map(lambda task: permute(*task), tasks, threads, pool_bytes))
+            del pieces, tasks  # or they would be held beside the next ones
         return out
 
     def _read_as_stored(self, pools: Pools) -> tuple[Batch, Array]:

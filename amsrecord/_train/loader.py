@@ -15,11 +15,13 @@ from amsrecord.errors import ArgumentError
 
 
 class Loader:
-    """Batches of a Dataset, in bounded memory. One pass is one epoch. See docs/training.md.
+    """Batches of a Dataset, in bounded memory. One pass is one epoch.
 
     Args:
+        data: The rows.
         batch_size: Rows in a batch of this rank.
-        shuffle: A new order in each epoch, the same on every rank for one `seed`.
+        shuffle: Whether each epoch has a new, random order.
+        seed: Fixes those orders. Give every rank the same.
         shard: (rank, size), a communicator, or "auto". It is needed where there are several ranks.
         remainder: The last, short batch: "keep" (the default on one rank), "drop" (the default
             on several), or "pad" it and add a `mask` field.

@@ -1,7 +1,25 @@
 """Reading parts of compressed chunks so that each chunk is unpacked once."""
 
+from typing import NamedTuple
+
+import numpy as np
+
 from amsrecord._base.checks import Array, Batch
 from amsrecord._dataset.table import Table
+from amsrecord._fetch.segments import Segments
+
+
+class _Rows(NamedTuple):
+    start: int
+    stop: int
+    values: Batch
+
+    def part(self, start: int, stop: int) -> "_Rows":
+        own = slice(start - self.start, stop - self.start)
+        return _Rows(start, stop, {name: values[own] for name, values in self.values.items()})
+
+    def moved_to(self, start: int) -> "_Rows":
+        return _Rows(start, start + self.stop - self.start, self.values)
 
 
 class ChunkReader:
@@ -13,15 +31,29 @@ class ChunkReader:
 
     def __init__(self, table: Table, edges: Array):
         self._table, self._edges = table, edges
-        self._remnants: dict[int, tuple[int, Batch]] = {}  # by first position, with their end
+        self._remnants: dict[int, _Rows] = {}  # by their start
 
-    def read(self, start: int, stop: int) -> Batch:
-        low, (high, rows) = start, self._remnants.pop(start, (start, {}))
-        if high < stop:
-            chunk = int(self._edges.searchsorted(start, "right"))
-            low, high = self._edges[chunk - 1 : chunk + 1].tolist()
-            rows = self._table.read(low, high)
-        for first, end in ((low, start), (stop, high)):
-            if first < end:
-                self._remnants[first] = end, self._table.pick(rows, slice(first - low, end - low))
-        return {name: values[start - low : stop - low] for name, values in rows.items()}
+    def read(self, starts: Array, stops: Array) -> list[Batch]:
+        """The rows of each range, as views. All chunks that they need are read together."""
+        chunks, held = self._edges.searchsorted(starts, "right") - 1, self._remnants
+        ranges = [*zip(starts.tolist(), stops.tolist())]
+        sources = [held.pop(start, None) for start, _ in ranges]
+        sources = [
+            own if own and own.stop >= stop else None for own, (_, stop) in zip(sources, ranges)
+        ]
+        lacking = np.unique(chunks[[own is None for own in sources]])
+        whole = Segments.of_ranges([*zip(self._edges[lacking], self._edges[lacking + 1])])
+        batch = self._table.fetch(whole, self._table.empty(whole.rows))
+        fresh = {
+            chunk: _Rows(0, whole.rows, batch).part(place, place + count).moved_to(start)
+            for chunk, (start, count, place) in zip(lacking.tolist(), whole.each())
+        }
+        found = []
+        for source, chunk, (start, stop) in zip(sources, chunks.tolist(), ranges):
+            source = source or fresh[chunk]
+            found.append(source.part(start, stop).values)
+            for first, end in ((source.start, start), (stop, source.stop)):
+                if first < end:
+                    own = source.part(first, end)
+                    held[first] = own._replace(values=self._table.pick(own.values, slice(None)))
+        return found

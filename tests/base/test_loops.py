@@ -31,9 +31,10 @@ def test_checksums_are_zlibs(build, shape):
 
 
 @pytest.mark.slow
-def test_a_recording_is_written_and_shuffled(build, tmp_path):
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_recording_is_written_and_shuffled(build, tmp_path, compression):
     count = 600_000
-    record(tmp_path, count, per_step=10_000, fsync=False)
+    record(tmp_path, count, per_step=10_000, fsync=False, compression=compression)
     batches = list(amsrecord.Loader(amsrecord.open(tmp_path), 4096, shuffle=True))
     inputs, outputs = (np.concatenate([own[side] for own in batches]) for side in batches[0])
     order = inputs[:, 0].argsort()

@@ -155,7 +155,7 @@ def test_compositions(campaign, seed, tmp_path):
 
 
 @pytest.fixture
-def bytes_read(monkeypatch):
+def bytes_read(monkeypatch, python_reads):
     sizes = []
     for real in (RawFile.read_all, RawFile.read_each, RawFile.read_into):
 

@@ -17,7 +17,7 @@ from amsrecord._io.rawfile import Stamp
 
 
 @pytest.fixture
-def calls(monkeypatch):
+def calls(monkeypatch, python_reads):
     counted = collections.Counter()
     for real in (os.open, os.close, os.stat, os.fstat, os.pread, os.preadv):
         name = real.__name__

@@ -37,7 +37,7 @@ def test_one_changed_value_stops_every_read(tmp_path, layout, row):
     assert len(amsrecord.open(path)[:299_008]["inputs"]) == 299_008
 
 
-def test_a_whole_read_takes_little_more_than_the_file(tmp_path, monkeypatch):
+def test_a_whole_read_takes_little_more_than_the_file(tmp_path, monkeypatch, python_reads):
     data, preadv, sizes = amsrecord.open(record(tmp_path, ROWS, fsync=False)), os.preadv, []
 
     def counting(*given):

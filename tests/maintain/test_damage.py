@@ -282,7 +282,7 @@ def test_errors_in_a_file_without_checksums_name_the_rows(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["labels", "gzip", "not closed"])
-def test_short_reads_are_no_damage(tmp_path, monkeypatch, kind):
+def test_short_reads_are_no_damage(tmp_path, monkeypatch, python_reads, kind):
     truth = plain(path := MAKERS[kind](tmp_path))
     pread, preadv = os.pread, os.preadv
     monkeypatch.setattr(os, "pread", lambda fd, size, at: pread(fd, -(-size // 2), at))

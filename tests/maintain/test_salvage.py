@@ -130,7 +130,9 @@ def test_a_cut_through_other_data_is_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize("checksums", [True, False])
-def test_no_row_is_given_up_for_an_error_of_the_disk(tmp_path, monkeypatch, checksums):
+def test_no_row_is_given_up_for_an_error_of_the_disk(
+    tmp_path, monkeypatch, python_reads, checksums
+):
     path = record(tmp_path, 100, compression="gzip")
     before = (path if checksums else without_checksums(path)).read_bytes()
     bad = chunks_of(path, "input_1")[0][1]

@@ -13,7 +13,7 @@ from support import ROOT, assert_holds, python, record, rows, run
 import amsrecord
 
 FIXTURES = ROOT / "tests/fixtures"
-V1 = FIXTURES / "v1"
+V1, V3 = FIXTURES / "v1", FIXTURES / "v3"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import time
 from itertools import islice
 
 import h5py
@@ -19,12 +20,14 @@ from amsrecord._hdf5 import codec
 CHUNK, ROW_BYTES = 256, 24
 GZIP = {"compression": "gzip", "chunk_rows": CHUNK, "fsync": False}
 SHUFFLED = {"shuffle": True, "buffer_bytes": 20 * CHUNK * ROW_BYTES}
+QUIET_SECONDS = 0.03  # the last chunk of a file that has just changed is read twice
 COUNTS = (9000, 100, 7000)
 
 
 def record_ranks(folder, **options):
     for rank, count in enumerate(COUNTS):
         record(folder, count, start=sum(COUNTS[:rank]), per_step=1000, rank=rank, **options)
+    time.sleep(QUIET_SECONDS)
     return folder
 
 
@@ -78,6 +81,7 @@ def test_the_first_epoch_unpacks_each_chunk_once(folder, unpacked, selection, op
 @pytest.mark.parametrize("options", [{}, {"layout": "tensors"}], ids=["columns", "tensors"])
 def test_so_does_one_of_wide_rows_in_default_chunks(tmp_path, unpacked, options):
     record(tmp_path, 25_000, widths=(100, 10), compression="gzip", fsync=False, **options)
+    time.sleep(QUIET_SECONDS)
     unpacked.clear()
     found = ids(Loader(amsrecord.open(tmp_path), 512, shuffle=True, buffer_bytes=17 * 2**20))
     assert sorted(found) == list(range(25_000)) and set(unpacked.values()) == {1}

@@ -177,7 +177,9 @@ def test_shuffle_quality(long_run):
 @pytest.mark.slow
 @pytest.mark.parametrize("buffer_bytes", [2**20, 2**26])
 @pytest.mark.parametrize("size", [2, 6, 64])
-def test_ranks_together_read_the_data_about_once(long_run, monkeypatch, size, buffer_bytes):
+def test_ranks_together_read_the_data_about_once(
+    long_run, monkeypatch, python_reads, size, buffer_bytes
+):
     sizes, read, readv = [], os.pread, os.preadv
     monkeypatch.setattr(os, "pread", lambda fd, n, at: sizes.append(n) or read(fd, n, at))
     monkeypatch.setattr(os, "preadv", lambda *given: sizes.append(n := readv(*given)) or n)

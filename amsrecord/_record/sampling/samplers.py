@@ -32,11 +32,21 @@ class Sampler:
 
 
 class UniformSampler(Sampler):
-    """Keeps each row with the chance `fraction`."""
+    """Keeps each row with the same chance.
+
+    Attributes:
+        fraction: The share to keep: above 0, and at most 1.
+        seed: The same one keeps the same rows of the same appends.
+    """
 
 
 class CoverageSampler(Sampler):
-    """Keeps about `fraction` of the rows, preferring inputs unlike those seen so far."""
+    """Keeps a share of the rows, preferring inputs unlike those seen so far.
+
+    Attributes:
+        fraction: The share to keep: above 0, and at most 1.
+        seed: The same one keeps the same rows of the same appends.
+    """
 
 
 def check_sampler(sample: Any) -> Sampler | None:

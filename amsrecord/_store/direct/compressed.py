@@ -63,7 +63,7 @@ class CompressedArray(GrowingArray):
             chunk[:held] = np.frombuffer(read_exactly(raw, self.tail.address, held), np.uint8)
         else:
             data = read_exactly(raw, self.tail.address, self.tail.size)
-            codec.join_planes(codec.unpack(data, self.tail.mask, self.header)[None], chunk[None])
+            codec.join_planes(codec.unpack(data, self.tail.mask, self.header)[None], chunk)
         return chunk, held
 
     def move(self, raw: DurableFile, address: int, plan: Plan) -> None:
