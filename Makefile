@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 # The tests start hundreds of interpreters, which must not each compile all that they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick lint bench test-oldest test-cluster
+.PHONY: demo test test-quick lint docs bench test-oldest test-cluster
 
 demo: $(VENV)/has-mpich
 	$(BIN)/mpiexec -n 2 $(BIN)/amsrecord demo demo-run
@@ -28,6 +28,12 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $$(git ls-files '*.c' '*.h' '*.cpp' '*.hpp')
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A link that leads nowhere is an error.
+docs: $(VENV)/has-docs
+	mkdir -p build/pages
+	ln -sf $(addprefix ../../,$(wildcard *.md) docs examples) build/pages
+	$(BIN)/mkdocs build
 
 # One benchmark: make bench ONLY=write
 ONLY ?= write checksums native background compress tensors read load scale campaign sample jobs sharing deploy

@@ -1,13 +1,18 @@
 """Real jobs on two nodes of Slurm, each with its own client of GlusterFS."""
 
+import os
+import re
 import shlex
 from pathlib import Path
 
 import compiled
+import numpy as np
 import pytest
 from servers import wait_for
-from support import assert_holds, python
+from support import BIN, ROOT, assert_holds, python
 from writer import KINDS, judge
+
+import amsrecord
 
 HERE = Path(__file__).parent
 # Each rank is another kind of writer, and logs its synced rows outside the file system under test.
@@ -93,6 +98,24 @@ def test_a_job_is_requeued_onto_nodes_that_wrote_before(slurm, glusterfs, counts
     slurm.command("scancel", job.id)
     job.wait("CANCELLED")
     job.judge(counts, turn=2)
+
+
+def test_the_manuals_job_requeues_itself(slurm, glusterfs, counts):
+    (folder := glusterfs / "a" / "manual").mkdir()
+    page = (ROOT / "docs/cluster.md").read_text()
+    for name, text in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.S | re.M):
+        slowed = text.replace("  # your solver's step", '; __import__("time").sleep(0.1)')
+        (folder / name).write_text(slowed)
+    options = [f"--chdir={folder}", f"--export=ALL,PATH={BIN}:{os.environ['PATH']}", "--nodes=1"]
+    job = slurm.command("sbatch", "--parsable", "-wa", *options, folder / "job.sh").stdout.strip()
+    wait_for((folder / "checkpoint.npz").exists, "a checkpoint", 120)
+    slurm.command("scancel", "--batch", "--signal=USR1", job)
+    wait_for(lambda: slurm.state(job) == "COMPLETED", "the second job's end", 240)
+    (run,) = amsrecord.info(folder / "run")["domains"][0]["runs"].values()
+    assert [start["restart_step"] for start in run["starts"]] == [0, 50]
+    energy = amsrecord.open(folder / "run").frames().read()["inputs"].reshape(200, 1000)
+    np.testing.assert_allclose(energy / 1.01 ** np.arange(1, 201)[:, None], 1)
+    counts["jobs"] += 1
 
 
 def test_srun_without_pmi(slurm, tmp_path, counts):

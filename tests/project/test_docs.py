@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run. `make docs` checks its links."""
 
 import os
 import re
@@ -9,29 +9,39 @@ import pytest
 from support import BIN, ROOT, run
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")])
+BLOCK = re.compile(r'^```(python|console)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def follow(page, folder):
+    """Save the blocks that have a title, and run the commands. The other Python is one script."""
+    paths = {"PATH": f"{BIN}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+    options, script, printed = {"cwd": folder, "env": os.environ | paths}, [], ""
+    for language, title, text in BLOCK.findall(page.read_text()):
+        if title:
+            (folder / title).write_text(text)
+        elif language == "python":
+            script.append(text)
+        else:
+            for command in re.findall(r"^\$ (.*)", text, re.MULTILINE):
+                printed += run(shlex.split(command), **options).stdout
+    (folder / "page.py").write_text("\n".join(script))
+    assert "AmsrecordWarning" not in run([sys.executable, "page.py"], **options).stderr
+    return printed
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "(?:python|console)")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text()) and page.stem != "tutorial"],
+    ids=lambda page: page.name,
 )
 def test_examples(page, tmp_path):
-    options = {"cwd": tmp_path, "env": {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}}
-    for command in re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE):
-        run(shlex.split(command), **options)
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    assert "AmsrecordWarning" not in run([sys.executable, "page.py"], **options).stderr
+    follow(page, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        linked = page.parent / target if target else page
-        assert linked.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+@pytest.mark.slow
+def test_the_tutorials_surrogate_answers_most_rows_and_leaves_the_result_right(tmp_path):
+    printed = follow(ROOT / "docs/tutorial.md", tmp_path)
+    share, error = re.search(r"answered (\d+)%.* off by ([\d.]+)%", printed).groups()
+    assert 60 < int(share) < 100 and float(error) < 1
+    assert "960,000" in printed

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from amsrecord._dataset.dataset import Location
 from amsrecord._deploy.calibration import Calibration
 from amsrecord._stats.stats import FieldStats
 
+MODULES = (amsrecord, amsrecord.torch, amsrecord.plot)
+RESULTS = {"data.locate(i)": Location, "stats[field]": FieldStats, "calibrate(...)": Calibration}
 MADE_BY_US = (amsrecord.Dataset, amsrecord.Stats)  # their constructors are not public
 TORCH_HOOKS = ("train", "get_extra_state", "set_extra_state")  # which torch documents
 
@@ -45,12 +48,11 @@ def describe(name, item):
 
 
 def surface():
-    for module in (amsrecord, amsrecord.torch, amsrecord.plot):
+    for module in MODULES:
         for name in module.__all__:
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
-    yield from describe("data.locate(i)", Location)
-    yield from describe("stats[field]", FieldStats)
-    yield from describe("calibrate(...)", Calibration)
+    for name, result in RESULTS.items():
+        yield from describe(name, result)
     for name, command in main.commands.items():
         yield " ".join(
             ["amsrecord", name, *(opt for param in command.params for opt in param.opts)]
@@ -61,7 +63,16 @@ def test_the_public_surface():
     assert list(surface()) == Path(__file__).with_name("public.txt").read_text().splitlines()
 
 
-def test_the_reference_has_every_name_and_no_other():
-    rows = re.findall(r"^\| (`.*?) \| \S", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
-    listed = [name for row in rows for name in re.findall("`(.*?)`", row)]
-    assert sorted(listed) == sorted(line.removeprefix("amsrecord.") for line in surface())
+def test_the_reference_has_every_name_and_each_has_a_docstring():
+    listed = re.findall(r"^::: (amsrecord\..*)", (ROOT / "docs/reference.md").read_text(), re.M)
+    public = [f"{own.__name__}.{name}" for own in MODULES for name in own.__all__]
+    public += [f"{own.__module__}.{own.__name__}" for own in RESULTS.values()]
+    assert sorted(listed) == sorted(public)
+    for item in map(pkgutil.resolve_name, public):
+        assert item.__doc__
+        for key in vars(item) if inspect.isclass(item) else ():
+            member = getattr(item, key, None)
+            if not key.startswith("_") and (callable(member) or isinstance(member, property)):
+                assert member.__doc__ or key in TORCH_HOOKS, f"{item.__name__}.{key}"
+        for field in dataclasses.fields(item) if dataclasses.is_dataclass(item) else ():
+            assert f"    {field.name}: " in item.__doc__
