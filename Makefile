@@ -50,8 +50,9 @@ test-oldest:
 	$(OLDEST)/bin/python -m pip install --quiet -c $(OLDEST)/bounds.txt distributed hypothesis \
 		polars netCDF4 pint pytest pytest-timeout pytest-xdist -e ".[plot,pandas,arrow,xarray,dask,filters,mpich]"
 	$(OLDEST)/bin/python -m pytest -q -n 2 --ignore tests/project \
-		$(foreach name,torch frameworks growth,--ignore tests/train/test_$(name).py) \
-		--ignore tests/native/test_users.py -k "not torch and not test_normalize" $(ARGS)
+		$(addprefix --ignore ,$(shell grep -lE '^(import|from) (amsrecord.)?torch' tests/*/test_*.py)) \
+		--ignore tests/advice/test_all_advice.py --ignore tests/native/test_users.py \
+		-k "not torch and not test_normalize and not wells_loader" $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

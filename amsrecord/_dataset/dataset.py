@@ -333,7 +333,8 @@ class Dataset:
         """Split into (train, held_out). A row keeps its side as the recording grows or moves.
 
         Args:
-            fraction: The share to hold out, as nearly as whole units allow.
+            fraction: The share to hold out. It is exact for steps and runs that are numbered
+                consecutively. Otherwise each has this chance.
             by: The unit: "run", "step", "file" or "row". "path" and "folder" hold out runs too,
                 and say what names those in nested folders.
             seed: Another one gives another split.

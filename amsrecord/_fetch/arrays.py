@@ -20,6 +20,7 @@ from amsrecord._hdf5.structures import Damaged, read_exactly, read_header, read_
 from amsrecord._io.gather import Numbers, gather, scatter
 from amsrecord._io.locks import is_being_edited
 from amsrecord._io.rawfile import RawFile
+from amsrecord._schema.checksums import MOST_UNPACKED_BYTES
 from amsrecord._schema.views import View
 
 _SHORT_BYTES = 2**10  # segments this short are joined with their neighbours, if those are close
@@ -148,28 +149,37 @@ class GzipArrays:
     def read(self, raw: RawFile, segments: Segments) -> Array:
         chunks, offsets, counts = split_at(segments.starts, segments.counts, self.chunk_rows)
         distinct, which = np.unique(chunks, return_inverse=True)
-        starts, found = which * self.chunk_rows + offsets, self.unpack(raw, distinct)
-        if (starts[:-1] + counts[:-1] == starts[1:]).all():
-            return found[:, starts.item(0) : starts.item(0) + segments.rows]
-        return np.asarray(found.take(expand(starts, counts), 1))
+        starts, count = which * self.chunk_rows + offsets, len(self._names)
+        is_range = (starts[:-1] + counts[:-1] == starts[1:]).all()
+        first = starts.item(0)
+        picks = slice(first, first + segments.rows) if is_range else expand(starts, counts)
+        at_once = max(1, MOST_UNPACKED_BYTES // (len(distinct) * self._header.chunk_bytes))
+        if at_once >= count:
+            found = self._rows_of(raw, slice(count), distinct)
+            return found[:, picks] if isinstance(picks, slice) else found.take(picks, 1)
+        found = np.empty((count, segments.rows, *self._header.shape[1:]), self._header.dtype)
+        for some in (slice(start, start + at_once) for start in range(0, count, at_once)):
+            found[some] = self._rows_of(raw, some, distinct)[:, picks]
+        return found
 
-    def unpack(self, raw: RawFile, chunks: Array) -> Array:
+    def _rows_of(self, raw: RawFile, datasets: slice, chunks: Array) -> Array:
         """All rows of some sorted, distinct chunks. Those past the file's last are not defined."""
         header, size, full = self._header, self.chunk_rows, chunks[chunks < self._full_chunks]
+        names = self._names[datasets]
         width = header.dtype.itemsize
-        planes = np.empty((len(self._names), len(chunks), width, header.chunk_bytes // width), "u1")
+        planes = np.empty((len(names), len(chunks), width, header.chunk_bytes // width), "u1")
         if len(full):
-            addresses, sizes, masks = self._map.entries(raw, full).T.reshape(3, -1)
+            addresses, sizes, masks = self._map.entries(raw, full)[:, datasets].T.reshape(3, -1)
             data = np.empty(sizes.sum(), np.uint8)
             _require(gather(raw, addresses, sizes, data))
             stored = zip(itertools.pairwise([0, *sizes.cumsum().tolist()]), masks.tolist())
-            for name, own in zip(self._names, planes):
+            for name, own in zip(names, planes):
                 for chunk, target, ((start, stop), mask) in zip(full.tolist(), own, stored):
                     target[:] = self._unpack(name, data.data[start:stop], mask, chunk * size)
-        for name, own in zip(self._names, planes) if len(full) < len(chunks) else ():
+        for name, own in zip(names, planes) if len(full) < len(chunks) else ():
             last = self._last_chunk(raw, name, chunks.item(-1) * size)
             own[-1, :, : last.shape[1]] = last
-        found = np.empty((len(self._names), len(chunks) * size, *header.shape[1:]), header.dtype)
+        found = np.empty((len(names), len(chunks) * size, *header.shape[1:]), header.dtype)
         codec.join_planes(planes.reshape(-1, *planes.shape[2:]), found)
         return found
 

@@ -1,5 +1,6 @@
 """Finding out what a file holds, even while it is being written."""
 
+import contextlib
 import functools
 import hashlib
 import math
@@ -25,6 +26,7 @@ from amsrecord._hdf5.readable import readable
 from amsrecord._hdf5.root import opening_root
 from amsrecord._io.rawfile import RawFile, Stamp
 from amsrecord._schema import names
+from amsrecord.errors import DataError
 
 
 def read_info(
@@ -45,7 +47,10 @@ def read_info(
         if not stamp.size:
             return FileInfo(path, stamp, rank=names.parse_file_name(path.name)[1]), None
         # Cached blocks were read at different times, and agree only if nothing was written since.
-        info = None if stamp.is_recent else examine(raw, is_quiet=True)
+        info = None
+        # Our parser can take damage for other contents. HDF5 then tells which it is.
+        with contextlib.suppress(DataError):
+            info = None if stamp.is_recent else examine(raw, is_quiet=True)
         if info is None or raw.stamp() != stamp:
             info = examine(raw, is_quiet=False)
         return info, (info.unwritten, info.lengths) if info.unwritten or info.ragged else None

@@ -21,6 +21,7 @@ from amsrecord._hdf5.chunktree import MissingChunks
 from amsrecord._hdf5.readable import readable
 from amsrecord._io.rawfile import RawFile
 from amsrecord._schema import names, steps
+from amsrecord._schema.checksums import MOST_UNPACKED_BYTES
 from amsrecord._schema.fields import PREDICATE, STEP_FIELDS, Field, Role
 from amsrecord._schema.steps import START
 from amsrecord.errors import DataError, FileError, is_damage
@@ -178,7 +179,10 @@ class FileReader:
             size = self.info.unpacked_rows(location.datasets[0])
             firsts = segments.chunks(size)[:: max(1, _UNPACKED_BYTES // (size * row_bytes))] * size
             for _, tile in segments.between(firsts):
-                yield tile, self._unpack(arrays, location.datasets, tile, size)
+                if size * row_bytes > MOST_UNPACKED_BYTES:
+                    yield tile, arrays.read(self._raw, tile)
+                else:
+                    yield tile, self._unpack(arrays, location.datasets, tile, size)
             return
         size = max(_TILE_BYTES // row_bytes, _FEWEST_TILE_ROWS if location.by_column else 1)
         if isinstance(arrays, LibraryArrays) and size > 1:

@@ -150,14 +150,14 @@ class FileInfo(NamedTuple):
             return 0
         columns = [self.arrays[name] for name in self.log.columns]
         compressed = columns[0].chunk_rows if columns[0].gzip else 0
-        return entry_rows((own.field for own in columns), compressed)
+        return entry_rows([own.field for own in columns], compressed)
 
     def unpacked_rows(self, name: str) -> int:
         """How many rows of a dataset are unpacked and verified together; 0 without gzip."""
         if not ((array := self.arrays.get(name)) and array.gzip):
             return 0
-        rows = array.chunk_rows
-        return entry_rows([array.field], rows) if self.log else rows
+        is_multiple = self.entry_rows % array.chunk_rows == 0
+        return max(array.chunk_rows, self.entry_rows * is_multiple)
 
     def is_recorded(self, name: str) -> bool:
         """Whether a dataset is a column of AMS's or goes with those, in a file with checksums."""

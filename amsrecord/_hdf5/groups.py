@@ -36,7 +36,8 @@ _IGNORED = {0, 10, 13, _CONTINUATION, 18, 22}  # also padding, hints, a comment,
 _PAIR, _SIZES = struct.Struct("<QQ"), struct.Struct("<BBHHH")
 _MESSAGE = struct.Struct("<BHB")  # type, size, flags
 _FIXED_TEXT, _VARIABLE = 0x13, 0x19  # classes of types, in their first version
-_SHARED = _SOFT = 2
+_SHARED = 2  # a flag of messages
+_SOFT = 2  # a kind of entry in a symbol table
 _LARGEST_BLOCK, _MOST_BLOCKS = 2**20, 1024
 _MALFORMED = (struct.error, IndexError, ValueError)
 
@@ -135,7 +136,8 @@ def _messages(source: ByteSource, address: int, blocks: list[Block]) -> list[Mes
         at, start = start, len(b"OCHK")
         while at + prefix <= size - 4:
             kind, length, own_flags = _MESSAGE.unpack_from(data, at)
-            body = data[at + prefix : (at := at + prefix + length)]
+            at += prefix + length
+            body = data[at - length : at]
             if at > size - 4:
                 raise Damaged("a header message runs past its block")
             if kind == _CONTINUATION:
@@ -154,14 +156,14 @@ def _dense_links(source: ByteSource, heap: int, tree: int) -> Links:
 
 @functools.lru_cache(4)
 def _links(messages: tuple[bytes, ...]) -> Links:
-    found = {}
+    found: dict[bytes, int | None] = {}
     for body in messages:
         version, flags = body[:2]
         is_hard = not (flags & 8 and body[2])
         at = 2 + bool(flags & 8) + 8 * bool(flags & 4) + bool(flags & 16)  # type, order, encoding
         start = at + (1 << (flags & 3))
         end = start + int.from_bytes(body[at:start], "little")
-        if version != 1 or not start < end < len(body):
+        if version != 1 or not start < end < len(body) or body[start:end] in found:
             raise Damaged("a link is garbled")
         found[body[start:end]] = U64.unpack_from(body, end)[0] if is_hard else None
     return by_name(found)
@@ -174,14 +176,16 @@ def _symbol_table(source: ByteSource, tree: int, heap: int) -> Links:
     kind, count = struct.unpack("<6sH", read_exactly(source, tree, 8))
     if signature != b"HEAP\0" or kind != b"TREE\0\0" or size > _LARGEST_BLOCK or count > 64:
         raise Unsupported("a group has very many links")
-    texts, found = read_exactly(source, start, size), {}
+    texts, found = read_exactly(source, start, size), dict[bytes, int | None]()
     for (child,) in struct.iter_unpack("<8xQ", read_exactly(source, tree + 24, 16 * count)):
         signature, entries = struct.unpack("<5sxH", read_exactly(source, child, 8))
         if signature != b"SNOD\1" or entries > 64:
             raise Unsupported("a group has very many links")
         data = read_exactly(source, child + 8, 40 * entries)
         for offset, address, cached in struct.iter_unpack("<QQI20x", data):
-            found[texts[offset : texts.index(0, offset)]] = None if cached == _SOFT else address
+            if not (name := texts[offset : texts.index(0, offset)]) or name in found or not address:
+                raise Damaged("a link is garbled")
+            found[name] = None if cached == _SOFT else address
     return by_name(found)
 
 

@@ -33,18 +33,18 @@ def remembered(
     known: dict[Hashable, tuple[list[tuple[int, int, bytes]], T]] = {}
 
     @functools.wraps(parse)
-    def parse_once(source: ByteSource, /, *arguments: Any, **_: Any) -> T:
-        if earlier := known.get(arguments):
+    def parse_once(source: ByteSource, /, *arguments: Any, **options: Any) -> T:
+        if earlier := known.get(key := (*arguments, *options.items())):
             for address, size, data in earlier[0]:
                 if source.read(address, size) != data:
                     break
             else:
                 return earlier[1]
-        result = parse(noting := _Noting(source), *arguments)  # type: ignore[call-arg]
+        result = parse(noting := _Noting(source), *arguments, **options)
         if len(known) >= _MOST_RESULTS:
             known.clear()
         if sum(size for _, size, _ in noting.reads) <= _MOST_BYTES:
-            known[arguments] = noting.reads, result
+            known[key] = noting.reads, result
         return result
 
     return parse_once

@@ -238,12 +238,10 @@ class _Template(NamedTuple):
             return None
         start, end, links, dtype, shape, _, rows, _, extent_at, root_at, gzip, has, level_at = own
         by = address - start
-        return tuple.__new__(
-            Header,
-            (
-                *(address, end + by, links, dtype, (parts[1], *shape[1:]), True, rows, parts[3]),
-                *(extent_at + by, root_at + by, gzip, has, level_at and level_at + by),
-            ),
+        shape, level_at = (parts[1], *shape[1:]), level_at and level_at + by
+        places = parts[3], extent_at + by, root_at + by
+        return Header(
+            address, end + by, links, dtype, shape, True, rows, *places, gzip, has, level_at
         )
 
 

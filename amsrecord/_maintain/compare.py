@@ -45,7 +45,7 @@ def compare_files(
         domains.setdefault(file.schema.domain_name, []).append(file)
     if len(named := [domain for domain in domains if domain is not None]) > 1:
         message = f"the files are of {len(named)} domains: {listing(named)}"
-        advice = "Open one at a time, with domain_name= or --domain."
+        advice = "Read one at a time: with domain_name= in `open`, or --domain in other commands."
         yield Finding(kind="domains", severity="note", message=message, advice=advice)
     elif named:  # files without a domain are read together with these
         domains[named[0]] += domains.pop(None, [])
@@ -85,7 +85,7 @@ def _as_opened(file: FileInfo) -> FileInfo:
 def _replaced_rows(files: list[FileInfo], restarts: Restarts) -> Iterator[Finding]:
     if having := [file for file in files if restarts[file].replaced]:
         count = sum(restarts[file].replaced_rows for file in having)
-        more = f" and {len(having) - 1:,} more files" * (len(having) > 1)
+        more = f" and {len(having) - 1:,} more" * (len(having) > 1)
         yield Finding(
             kind="replaced_rows",
             severity="note",

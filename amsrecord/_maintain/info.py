@@ -241,7 +241,8 @@ class _Share(NamedTuple):
 def _shares(run: list[tuple[DataFile, _Counted]]) -> Iterator[_Share]:
     if any(file.info.tile for file, _ in run):
         joined, flaws, unfinished = join_tiles([file for file, _ in run if file.info.has_steps])
-        yield _recount(joined)._replace(flaws=tuple(own.describe() for own in flaws + unfinished))
+        late = (f"Left out, as is normal after a kill: {own.describe()}" for own in unfinished)
+        yield _recount(joined)._replace(flaws=(*(own.describe() for own in flaws), *late))
         run = [pair for pair in run if not pair[0].info.has_steps]
     for file, (_, steps, surrogate) in run:
         yield _recount(file) if file.replaced else _Share(file, file.info.rows, steps, surrogate)

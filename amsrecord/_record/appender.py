@@ -17,8 +17,10 @@ from amsrecord._record.policy import Foreground, Policy
 from amsrecord._record.sampling.samplers import Sampling
 from amsrecord._record.tiling import Halo
 from amsrecord._schema import names
+from amsrecord._schema.steps import NO_STEP
 from amsrecord._store.engine import Additions
-from amsrecord._store.rankfile import RankFile, log_start_in
+from amsrecord._store.idle import log_idle_job, log_start_in
+from amsrecord._store.rankfile import RankFile
 from amsrecord.errors import ArgumentError, DataError, FileError, add_way_out, warn
 
 _ANOTHER_JOB = "If this is another job, as of a sweep, give it a name of its own with run="
@@ -179,6 +181,13 @@ class Appender:
                     log_start_in(self.other_file, self.file.start, self.file.fsync)
                 self.other_file = None
 
+    def _log_start_of_idle_job(self) -> None:
+        """A restart whose ranks have no file at all must still replace the steps of others."""
+        file, start = self.file, self.file.start
+        is_idle = self.rank == 0 and not file.is_started and self.backlog.buffer is None
+        if is_idle and start and start.restart_step != NO_STEP:
+            log_idle_job(file.path, start, file.fsync)
+
     def _check_step(self, step: Any) -> int:
         if self._stepped not in (None, step is not None):
             raise ArgumentError(
@@ -242,6 +251,8 @@ class Appender:
             self._restart()
             if self.other_file and not self._has_tried:
                 self._log_start()
+            if self._stepped is not None or not self._has_tried:
+                self._log_start_of_idle_job()
             self.policy.flush()
             try:
                 self.file.finish(self._empty_step, finished=not self._ends_early)

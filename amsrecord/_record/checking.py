@@ -59,9 +59,10 @@ def check_append(
     inputs, outputs, predicate, extras = arguments
     sides = _split(inputs, outputs, known)
     # Once a recording knows its channels, several snapshots can no longer be taken for a vector.
-    # Nor can a patch of a mesh, once one with as many axes has been kept.
+    # Nor can a patch of a mesh, once one with as many axes has been kept, or the file names it.
     axes = max(len(side.rows) for side in sides.values())
-    if not (known.grid and (known.fixed or known.resumed)) and axes != known.row_axes:
+    is_named = known.resumed and not known.fixed and all(own.named for own in known.sides.values())
+    if not (is_named or (known.grid and (known.fixed or known.resumed)) or axes == known.row_axes):
         refuse_undeclared_components([*sides.values()], known.shapes, known.grid, stepped=stepped)
     shape = _common_shape(*sides.values())
     rows = math.prod(shape)

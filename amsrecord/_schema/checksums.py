@@ -22,6 +22,7 @@ END_ROW, END_STEP, FLAGS, STEPS, WEIGHTS, EXTRAS, COLUMNS = 0, 2, 4, 5, 6, 7, 8
 ENDS_COMMIT, UNCHECKED = 1, 2  # flags; another program wrote the rows of an unchecked entry
 
 _MOST_ROWS, _MOST_BYTES = 4096, 2**16  # of an entry, in any one dataset
+MOST_UNPACKED_BYTES = 2**24  # of all columns together
 _FEWEST_IN_C = 8  # CRCs
 _FEWEST_COMPRESSED_ROWS = 256  # or short chunks would make the log long
 
@@ -55,14 +56,15 @@ def log_field(columns: int) -> Field:
     return Field(names.CHECKSUMS, np.dtype(np.uint32), (COLUMNS + columns + 1,))
 
 
-def entry_rows(fields: Iterable[Field], compressed_rows: int = 0) -> int:
+def entry_rows(fields: Sequence[Field], compressed_rows: int = 0) -> int:
     """The most rows that one entry covers in these datasets. Entries end at its multiples.
 
-    A compressed chunk is read whole, so an entry covers whole chunks of `compressed_rows`.
+    A compressed chunk is read whole, so an entry covers whole chunks of `compressed_rows`, unless
+    those are too large to hold.
     """
     fitting = _MOST_BYTES // max(1, *(field.row_bytes for field in fields))
     rows = min(_MOST_ROWS, 1 << max(0, fitting.bit_length() - 1))
-    if compressed_rows:
+    if 0 < compressed_rows * sum(field.row_bytes for field in fields) <= MOST_UNPACKED_BYTES:
         return compressed_rows * -(-min(rows, _FEWEST_COMPRESSED_ROWS) // compressed_rows)
     return rows
 

@@ -26,7 +26,7 @@ from amsrecord._hdf5 import access
 from amsrecord._hdf5.root import RootGroup
 from amsrecord._hdf5.structures import Damaged, Unsupported
 from amsrecord._io.drafts import Draft, sync_directory
-from amsrecord._io.locks import WriterFile, has_our_writer
+from amsrecord._io.locks import WriterFile
 from amsrecord._io.rawfile import reporting
 from amsrecord._io.writerlock import WriterLock
 from amsrecord._schema import names
@@ -622,12 +622,3 @@ class RankFile:
             self._engines.close()
         finally:
             self._lock.release()
-
-
-def log_start_in(path: Path, start: Start, fsync: bool | None) -> None:
-    """Log a start in a file that it does not record into, if that exists and is not in use."""
-    if path.exists() and not has_our_writer(path):
-        with contextlib.closing(RankFile(path, direct=True, fsync=fsync, start=start)) as file:
-            file.load()
-            file.log_start()
-            file.finish(finished=True)

@@ -98,9 +98,11 @@ class Batches:
                     check_applies(self._stats[name], field)
             self._normalized(table.empty(0), self._stats)
 
+    def interrupted_in(self, epoch: int) -> Interrupted | None:
+        return self.interrupted if self.interrupted and self.interrupted.epoch == epoch else None
+
     def table_in(self, epoch: int) -> Table:
-        interrupted = self.interrupted
-        return interrupted.table if interrupted and interrupted.epoch == epoch else self.table
+        return old.table if (old := self.interrupted_in(epoch)) else self.table
 
     def count(self, epoch: int) -> int:
         """The number of this rank's batches in a whole epoch."""
@@ -132,9 +134,8 @@ class Batches:
         }
 
     def state(self, epoch: int, consumed: int) -> dict[str, Any]:
-        old = self.interrupted
         identity = self._identity | saved.describe_chunks(self._by_chunk(self.table))
-        identity = dict(old.identity) if old and old.epoch == epoch else identity
+        identity = dict(old.identity) if (old := self.interrupted_in(epoch)) else identity
         position = {"version": saved.VERSION, "epoch": epoch, "rows_consumed": consumed}
         return {**position, **self._settings(), **identity}
 
@@ -147,7 +148,7 @@ class Batches:
         self.interrupted = None
         if consumed and not (table is self.table and is_same_order):
             identity = {key: state[key] for key in (*self._identity, saved.CHUNKS) if key in state}
-            self.interrupted = Interrupted(epoch, table.over(table.parts), identity)
+            self.interrupted = Interrupted(epoch, table, identity)
         return epoch, consumed
 
     def after(self, epoch: int, consumed: int, batches: int) -> tuple[int, int]:
@@ -169,10 +170,11 @@ class Batches:
         self.find_shard()
         table, size = self.table_in(epoch), self.global_size
         lanes = range(self._rank * self._batch_size, (self._rank + 1) * self._batch_size)
-        feed = later = self._feed(table, epoch * table.rows + consumed, lanes, workers)
-        if self.repeat and table is not self.table:
+        old = self.interrupted_in(epoch)
+        feed = later = self._feed(old, epoch * table.rows + consumed, lanes, workers)
+        if self.repeat and old:
             start = (epoch + 1) * self.table.rows + consumed - table.rows
-            later = self._feed(self.table, start, lanes, workers)
+            later = self._feed(None, start, lanes, workers)
 
         def feed_in(number: int) -> Feed:
             return feed if number == epoch else later
@@ -195,9 +197,9 @@ class Batches:
             feed.close()
             later.close()
 
-    def _feed(self, table: Table, start: int, lanes: range, workers: int) -> Feed:
-        """Choose the table's feed. `start` is where a batch begins, counted over all epochs."""
-        size = self.global_size
+    def _feed(self, old: Interrupted | None, start: int, lanes: range, workers: int) -> Feed:
+        """Choose an epoch's feed. `start` is where a batch begins, counted over all epochs."""
+        table, size = old.table if old else self.table, self.global_size
         if table.is_ragged and not self._shuffle:
             return Picked(table, None, self._seed, workers * size, self._buffer_bytes)
         if not self._shuffle:
@@ -208,8 +210,7 @@ class Batches:
         if patches > 1 and (by_snapshot := Geometry.of_patches(*sizes, patches)):
             # A rank that has less than a stream would read the others' patches too.
             geometry, is_picked = by_snapshot, 2 * len(lanes) < size // (len(by_snapshot.edges) - 1)
-        old = self.interrupted
-        if not (old and old.table is table and saved.CHUNKS not in old.identity):
+        if old is None or saved.CHUNKS in old.identity:
             geometry = self._by_chunk(table) or geometry
         if is_picked:
             return Picked(table, geometry, self._seed, workers * size, self._buffer_bytes)

@@ -78,7 +78,7 @@ class InOrder:
     """
 
     def __init__(self, table: Table, buffer_bytes: int, *, read_ahead: bool):
-        self._table = table
+        self._table, self._buffer_rows = table, buffer_bytes // table.row_bytes
         self._ahead = min(buffer_bytes, _READ_AHEAD_BYTES) // table.row_bytes if read_ahead else 0
         self._held = range(0)
         self._rows: Batch = {}
@@ -87,7 +87,9 @@ class InOrder:
         while start < stop:
             if start not in self._held:
                 end = min(max(stop, start + self._ahead), self._table.rows)
-                if (end := self._table.end_of_chunk(end)) == stop:  # nothing would be left over
+                if (edge := self._table.end_of_chunk(end)) - end <= self._buffer_rows:
+                    end = edge
+                if end == stop:  # nothing would be left over
                     yield self._table.read(start, stop)
                     return
                 self._rows, self._held = self._table.read(start, end), range(start, end)
@@ -205,7 +207,7 @@ class Shuffled:
         if self._order is None or self._order[0] != epoch:
             self._order = epoch, EpochOrder(geometry, self._seed, epoch)
             if geometry.chunks is not None:
-                self._chunks = ChunkReader(self._table, geometry.chunks)
+                self._chunks = ChunkReader(self._table, geometry.chunks, len(geometry.edges) - 1)
         order, streams = self._order[1], self._streams(epoch)
         widths = np.diff(geometry.edges)[streams]
         size = geometry.round_batches * int(widths.sum())
@@ -229,8 +231,10 @@ class Shuffled:
     def _read_permuted(self, order: EpochOrder, pools: Pools, size: int) -> Batch:
         """Read the `size` rows of a round: each pool into its place, where it is then permuted.
 
-        Until then a pool's bytes are by step, and by column if the files' are. So reading copies
-        nothing, and all work on values is done in a few long calls, which two cores can share.
+        Until then a pool holds the first step of all its windows, then the second, and so on, each
+        by column if the files are. So reading copies nothing, and all work on values is done in a
+        few long calls, which two cores can share. `by_row` has a row for each step of each window,
+        and `width` turns a number of those rows into a place in `values`.
         """
         table, sizes, targets = self._table, pools.sizes.tolist(), pools.targets.tolist()
         ends, pool_ends, length = pools.counts.cumsum(), pools.sizes.cumsum(), len(table.by_step)

@@ -29,8 +29,8 @@ class ChunkReader:
     chunk, and so does the stream itself. So at most two remnants are held for each stream.
     """
 
-    def __init__(self, table: Table, edges: Array):
-        self._table, self._edges = table, edges
+    def __init__(self, table: Table, edges: Array, streams: int):
+        self._table, self._edges, self._most = table, edges, 2 * streams
         self._remnants: dict[int, _Rows] = {}  # by their start
 
     def read(self, starts: Array, stops: Array) -> list[Batch]:
@@ -56,4 +56,6 @@ class ChunkReader:
                 if first < end:
                     own = source.part(first, end)
                     held[first] = own._replace(values=self._table.pick(own.values, slice(None)))
+        for start in [*held][: -self._most]:  # a worker that skips rounds never comes for its own
+            del held[start]
         return found

@@ -85,8 +85,7 @@ class Workers:
             self._loaded = True
 
     def _set_origin(self, cursor: Cursor, begun: int, epoch: int, consumed: int) -> None:
-        table = cursor.batches.table_in(epoch)
-        rows = 0 if table is cursor.batches.table else table.rows
+        rows = old.table.rows if (old := cursor.batches.interrupted_in(epoch)) else 0
         self._origin[:] = torch.tensor([begun, epoch, consumed, rows])
 
     def _follow_growth(self, batches: Batches) -> None:
@@ -97,10 +96,11 @@ class Workers:
         _, epoch, _, rows = self._origin.tolist()
         if not rows:
             batches.interrupted = None
-        elif batches.table_in(epoch).rows != rows:
+        elif not batches.interrupted_in(epoch) or batches.table_in(epoch).rows != rows:
             raise ArgumentError(
-                "the state is from before the data grew, and these persistent workers started "
-                "before it was loaded: make a new DataLoader after load_state_dict()"
+                "the state is from before the data grew or was compressed, and these persistent "
+                "workers started before it was loaded: make a new DataLoader after "
+                "load_state_dict()"
             )
 
     @property

@@ -271,16 +271,28 @@ int amsrecord_store_log_start(Store *store) {
     return 0;
 }
 
-/* Logs this store's start in another file, if that exists and is not being recorded. */
-int amsrecord_store_log_start_in(const Store *store, const char *path) {
+/* Returns whether the size of the job is known for all of a file's rows. */
+static int has_known_sizes(const Store *store) {
+    const Start *first = ITEMS(Start, store->h5.starts);
+    EACH(Start, start, store->h5.starts) {
+        if (!start->size) return 0;
+    }
+    return store->h5.starts.size && !first->first_step;
+}
+
+/* Logs this store's start in another file, if that exists and is not being recorded. Another rank's
+ * rows are replaced only if the size of their job is known. */
+int amsrecord_store_log_start_in(const Store *store, const char *path, int is_own_rank) {
     Store other;
     struct stat status;
     if (stat(path, &status) ? errno == ENOENT : !status.st_size) return 0;
     amsrecord_store_init(&other, NULL);
     int code = amsrecord_store_open(&other, path, store->fsync, store->start);
-    if (!code) code = amsrecord_store_tidy(&other); /* Readers leave the replaced rows out. */
-    if (!code) code = amsrecord_store_log_start(&other);
-    if (!code) code = amsrecord_store_close(&other, AMSRECORD_NO_STEP, 1);
+    if (!code && (is_own_rank || has_known_sizes(&other))) {
+        code = amsrecord_store_tidy(&other); /* Readers leave the replaced rows out. */
+        if (!code) code = amsrecord_store_log_start(&other);
+        if (!code) code = amsrecord_store_close(&other, AMSRECORD_NO_STEP, 1);
+    }
     amsrecord_store_free(&other);
     return code == AMSRECORD_ERROR_LOCKED ? 0 : code;
 }

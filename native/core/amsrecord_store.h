@@ -85,7 +85,7 @@ void amsrecord_store_init(Store *store, const Schema *schema);
 int amsrecord_store_open(Store *store, const char *path, int policy, Start start);
 int amsrecord_store_tidy(Store *store);
 int amsrecord_store_log_start(Store *store);
-int amsrecord_store_log_start_in(const Store *store, const char *path);
+int amsrecord_store_log_start_in(const Store *store, const char *path, int is_own_rank);
 int amsrecord_store_note_idle(Store *store, int64_t step);
 int amsrecord_store_note_repeated_step(Store *store);
 int amsrecord_store_restart(Store *store);

@@ -151,7 +151,7 @@ static int keep_rows(amsrecord *rec, int64_t step, const Append *append) {
 static int log_start(amsrecord *rec) {
     TRY(amsrecord_store_log_start(&rec->store));
     if (rec->store.is_started || rec->store.start.restart_step < 0 || !rec->other_path) return 0;
-    const int code = amsrecord_store_log_start_in(&rec->store, rec->other_path);
+    const int code = amsrecord_store_log_start_in(&rec->store, rec->other_path, 1);
     /* Calling again cannot help with a file that this library does not resume. */
     if (!code || code == AMSRECORD_ERROR_FOREIGN) free(rec->other_path), rec->other_path = NULL;
     return code;
@@ -248,6 +248,7 @@ int amsrecord_append_close(amsrecord *rec, int is_finished) {
         rec->has_tried |= !is_finished;
         TRY(amsrecord_append_flush(rec, 0)); /* Closing the store syncs it. */
         if (rec->store.start.restart_step >= 0 && may_restart(rec)) TRY(log_start(rec));
+        if (may_restart(rec)) TRY(amsrecord_place_log_idle_job(rec));
         TRY(amsrecord_store_close(&rec->store, rec->idle_step, is_finished));
     }
     amsrecord_store_free(&rec->store);

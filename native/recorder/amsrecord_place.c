@@ -2,6 +2,7 @@
  * further file, whose name has the tile's ranges. */
 #include "amsrecord_recorder.h"
 
+#include <dirent.h>
 #include <time.h>
 
 enum { MAX_NAME_BYTES = 240 }; /* leaves room for the suffixes of the lock file and the draft */
@@ -138,4 +139,41 @@ int amsrecord_place_open(amsrecord *rec, const char *directory, const amsrecord_
     const int code = open_in(rec, folder, prefix, name, options);
     free(folder);
     return code;
+}
+
+/* Returns the rank in a file's name that starts with this prefix and its "_", or else -1. */
+static int64_t rank_in(const char *name, const char *prefix, size_t length) {
+    if (strncmp(name, prefix, length)) return -1;
+    const size_t digits = strspn(name += length, "0123456789");
+    const int is_file = !strcmp(name + digits, ".h5") || !strcmp(name + digits, ".debug.h5");
+    return is_file && digits && digits <= 18 ? strtoll(name, NULL, 10) : -1;
+}
+
+/* A restart whose ranks have no file at all must still replace the steps of the ranks that it
+ * lacks. So its rank 0 logs it in the file of the lowest of those. */
+int amsrecord_place_log_idle_job(const amsrecord *rec) {
+    const Store *store = &rec->store;
+    if (rec->schema.rank || store->is_started || store->start.restart_step < 0) return 0;
+    if (!store->start.size) return 0;
+    const char *prefix = strrchr(rec->path, '/') + 1;
+    char *folder = amsrecord_format_string("%.*s", (int)(prefix - rec->path), rec->path);
+    if (!folder) return amsrecord_fail_memory();
+    DIR *listing = opendir(folder);
+    int code = listing ? 0 : amsrecord_fail_system("list the directory", folder);
+    int64_t lowest = INT64_MAX;
+    char name[256] = "";
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        const size_t length = (size_t)(strrchr(prefix, '_') + 1 - prefix);
+        const int64_t rank = rank_in(entry->d_name, prefix, length);
+        if (rank >= 0 && rank < lowest)
+            lowest = rank, snprintf(name, sizeof name, "%.255s", entry->d_name);
+    }
+    if (listing) closedir(listing);
+    if (*name && lowest >= store->start.size) {
+        char *path = amsrecord_format_string("%s%s", folder, name);
+        code = path ? amsrecord_store_log_start_in(store, path, 0) : amsrecord_fail_memory();
+        free(path);
+    }
+    free(folder);
+    return code == AMSRECORD_ERROR_FOREIGN ? 0 : code; /* Calling again could not help. */
 }

@@ -273,6 +273,7 @@ int amsrecord_values_write(Hdf5File *h5, const Dataset *dataset, const Append *a
 
 /* amsrecord_place.c */
 int amsrecord_place_open(amsrecord *rec, const char *directory, const amsrecord_options *options);
+int amsrecord_place_log_idle_job(const amsrecord *rec);
 
 /* amsrecord_options.c */
 int amsrecord_options_parse(amsrecord *rec, const char *directory, const char *domain_name,

@@ -67,7 +67,8 @@ static int check_meaning(const amsrecord *rec, const Stage *stage, const Put *mo
             return 0;
     }
     return BAD_ARGUMENT("%s has axes, %s, that could be rows or the components of a vector or "
-                        "tensor: " SAY_COMPONENTS ", or that it has none. " FORTRAN_ORDER,
+                        "tensor: " SAY_COMPONENTS ", or that it has none "
+                        "(component_axes=[integer ::], .components(0)). " FORTRAN_ORDER,
                         amsrecord_array_label(label, model),
                         amsrecord_format_shape(shape, &model->rows));
 }

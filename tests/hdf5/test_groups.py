@@ -1,11 +1,12 @@
 """Our parser of groups, judged by h5py."""
 
 import random
+import time
 
 import h5py
 import numpy as np
 import pytest
-from support import ROOT, record
+from support import ROOT, record, write_like_ams
 
 import amsrecord
 from amsrecord._hdf5 import access, values
@@ -123,3 +124,24 @@ def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path, count):
 def test_lookup3_gives_its_authors_values():
     assert lookup3(b"") == 0xDEADBEEF
     assert lookup3(b"Four score and seven years ago") == 0x17770551
+
+
+def test_a_wiped_link_is_not_taken_for_a_file_without_a_predicate(tmp_path):
+    with h5py.File(path := write_like_ams(tmp_path / "gas_0.h5", 50), "r+") as file:
+        file["predicate"] = np.ones(50, np.uint8)
+        address = h5py.h5o.get_info(file["predicate"].id).addr
+    image = path.read_bytes()
+    at = image.index(address.to_bytes(8, "little"), image.index(b"SNOD")) - 8
+    path.write_bytes(image[:at] + bytes(40) + image[at + 40 :])
+    time.sleep(0.03)  # a file that has just changed is left to HDF5 anyway
+    with pytest.raises(amsrecord.FileError, match="damaged"):
+        amsrecord.open(path)
+
+
+def test_a_damaged_version_is_not_taken_for_a_newer_one(tmp_path):
+    image = (path := record(tmp_path, 5)).read_bytes()
+    at = image.index(b"\3\0\0\0", image.index(b"amsrecord_format"))
+    path.write_bytes(image[: at + 1] + b"\2" + image[at + 2 :])
+    time.sleep(0.03)
+    with pytest.raises(amsrecord.FileError, match="damaged"):
+        amsrecord.open(path)

@@ -156,6 +156,8 @@ def test_a_directory_that_another_node_has_half_made(tmp_path, monkeypatch, kind
         real(path, *rest)
 
     monkeypatch.setattr(os, "mkdir", mkdir)
+    if hasattr(tmp_path, "_accessor"):  # Python 3.10 holds on to the real one
+        monkeypatch.setattr(tmp_path._accessor, "mkdir", mkdir)
     with kind(tmp_path / "run", "gas") as rec:
         rec.append(*rows(0, 5))
     assert not failures

@@ -1,15 +1,18 @@
 """The C library logs its starts as Python does."""
 
+import contextlib
 import functools
 import itertools
 import os
 
 import h5py
+import numpy as np
 import pytest
 from compiled import FOREIGN, NativeError, NativeRecorder, record_natively
 from kinds import Kind
-from support import assert_holds, rows
+from support import assert_holds, record, rows
 
+import amsrecord
 from amsrecord import Recorder
 from amsrecord._base import ranks
 from amsrecord._schema.starts import unpack_starts
@@ -74,6 +77,42 @@ def test_a_restart_without_a_file_is_logged_in_the_ranks_other_one(tmp_path, rec
     assert_holds(other, 20)
     assert starts_in(other)[1:] == ([] if count else [(0, 2, 4, -1, 1)])
     assert starts_in(rec.path) == [(0, 2, 0, -1, 1)] if count else not rec.path.exists()
+
+
+@both
+@pytest.mark.parametrize("appends", [False, True])
+@pytest.mark.parametrize(("step", "left"), [(0, 0), (2, 10)])
+def test_a_restart_in_which_no_rank_has_a_file_still_counts(
+    tmp_path, recorder, step, left, appends
+):
+    old = record(tmp_path, 20, per_step=5, rank=2, size=3)
+    record(tmp_path, 7, per_step=7, rank=0, prefix="gas_2")  # another job's
+    for rank in range(2):
+        with recorder(tmp_path, "gas", rank=rank, size=2, restart_step=step) as rec:
+            if appends:
+                rec.append(*rows(0, 0), step=step)
+    assert len(amsrecord.open(tmp_path)) == left + 7 and len(starts_in(old)) == 2
+    assert amsrecord.check(tmp_path).ok
+    record(tmp_path, 5, start=50, per_step=5, rank=1, size=2)
+    assert amsrecord.repair(tmp_path, apply=True).ok and len(amsrecord.open(tmp_path)) == left + 12
+
+
+@both
+def test_such_a_restart_spares_a_job_of_unknown_size(tmp_path, recorder):
+    before = (path := record(tmp_path, 20, per_step=5, rank=2)).read_bytes()
+    recorder(tmp_path, "gas", rank=0, size=2, restart_step=0).close()
+    assert path.read_bytes() == before
+
+
+@both
+def test_such_a_restart_that_fails_at_once_replaces_nothing(tmp_path, recorder):
+    record(tmp_path, 20, per_step=5, rank=2, size=3)
+    with (
+        contextlib.suppress(Exception),
+        recorder(tmp_path, "gas", rank=0, size=2, restart_step=0) as rec,
+    ):
+        rec.append(np.ones((3, 2)), np.ones((3, 1)), step=-5)
+    assert len(amsrecord.open(tmp_path)) == 20
 
 
 def test_a_damaged_start_is_refused(tmp_path):

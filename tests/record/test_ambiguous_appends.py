@@ -220,7 +220,7 @@ def test_arrows_tensors_keep_their_logical_order(tmp_path, order, in_table):
     flat = pa.FixedSizeListArray.from_arrays(stored.ravel(), stored[0].size)
     column = pa.ExtensionArray.from_storage(kind, flat)
     logical = stored.transpose(0, *np.add(order, 1))
-    if len(order) == 2:
+    if len(order) == 2 and int(pa.__version__.split(".")[0]) > 15:  # which cannot permute
         np.testing.assert_array_equal(column.to_numpy_ndarray(), logical)
     with Recorder(tmp_path, "gas", shapes={"t": logical.shape[1:]}) as rec:
         rec.append(pa.table({"t": column}) if in_table else {"t": column}, np.zeros(5))
@@ -309,3 +309,10 @@ def test_each_run_of_a_sweep_draws_its_own_sample(tmp_path, sampler, differ_in):
     samples = [kept(tmp_path / str(number), number) for number in range(8)]
     assert len(set(samples)) == 8
     assert kept(tmp_path / "again", 3) == samples[3]
+
+
+def test_a_resumed_file_knows_that_a_thin_slab_is_no_vector(tmp_path):
+    for step, shape in enumerate([(17, 36), (9, 36)]):
+        with Recorder(tmp_path, "gas", restart_step=step) as rec:
+            rec.append({"u": np.ones(shape)}, {"r": np.ones(shape)}, step=step)
+    assert rec.rows == 26 * 36

@@ -8,7 +8,6 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-import torch
 from support import advises, append_like_ams, record, rows, write_arrays, write_like_ams
 
 import amsrecord
@@ -411,6 +410,7 @@ def test_a_virtual_dataset_with_a_gap():
 
 def test_a_surrogates_rows_count_only_on_request():
     data = amsrecord.open(record("run", 9, store_predicate=True), fields=["inputs"])
+    torch = pytest.importorskip("torch")
     for use in (lambda own: own.stats(), lambda own: list(torch.utils.data.DataLoader(own))):
         with advises("data.select(computed_by='physics')"):
             use(data)

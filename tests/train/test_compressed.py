@@ -3,6 +3,7 @@
 import collections
 import json
 import time
+import tracemalloc
 from itertools import islice
 
 import h5py
@@ -14,8 +15,10 @@ from support import record
 
 import amsrecord
 from amsrecord import Loader
+from amsrecord._dataset.dataset import table_of
 from amsrecord._files.seal import write_seal
 from amsrecord._hdf5 import codec
+from amsrecord._train.unpacking import ChunkReader
 
 CHUNK, ROW_BYTES = 256, 24
 GZIP = {"compression": "gzip", "chunk_rows": CHUNK, "fsync": False}
@@ -163,3 +166,59 @@ def test_an_epoch_ends_as_it_began_after_the_files_have_grown(tmp_path):
     loader.load_state_dict(first.state_dict())
     assert seen + ids(loader) == wanted
     assert len(set(ids(loader))) == len(wanted) + 2000
+
+
+@pytest.mark.slow
+def test_persistent_workers_that_missed_a_state_of_another_order_are_refused(tmp_path, folder):
+    torch = pytest.importorskip("torch")
+    plain = amsrecord.open(record_ranks(tmp_path, fsync=False))
+    ids(islice(first := Loader(plain, 100, **SHUFFLED), 30))
+    loader = amsrecord.torch.Loader(amsrecord.open(folder), 100, **SHUFFLED)
+    passes = torch.utils.data.DataLoader(loader, None, num_workers=2, persistent_workers=True)
+    next(iter(passes))
+    loader.load_state_dict(first.state_dict())
+    with pytest.raises(ValueError, match="new DataLoader"):
+        list(passes)
+
+
+def peak_bytes(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_narrow_field_does_not_make_a_wide_one_read_far_ahead(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("label", data=np.arange(500), chunks=(500,), compression="gzip")
+        file.create_dataset("x", data=np.zeros((500, 8192)), chunks=(1, 8192), compression="gzip")
+    loader = Loader(amsrecord.open(path), 4, buffer_bytes=2**20)
+    assert peak_bytes(lambda: next(iter(loader))) < 8 * 2**20
+
+
+@pytest.mark.slow
+def test_one_row_of_huge_chunks_does_not_unpack_all_columns_at_once(tmp_path):
+    data = amsrecord.open(record(tmp_path, 10, widths=(40, 1), **GZIP | {"chunk_rows": 2**19}))
+    assert peak_bytes(lambda: data[0]) < 48 * 2**20
+
+
+def test_damage_in_a_narrow_fields_chunk_spares_the_other_rows(tmp_path):
+    with amsrecord.Recorder(tmp_path, "gas", layout="tensors", **GZIP | {"chunk_rows": 3}) as rec:
+        rec.append(np.arange(60.0).reshape(30, 2), np.zeros((30, 8192)))
+    with h5py.File(rec.path) as file, open(rec.path, "r+b") as raw:
+        raw.seek(file["input_data"].id.get_chunk_info(0).byte_offset + 4)
+        raw.write(b"\xff\x00\xff")
+    data = amsrecord.open(tmp_path)
+    assert data[3:]["inputs"][0].tolist() == [6, 7]
+    with pytest.raises(amsrecord.FileError, match="rows 0 to 2"):
+        data[0]
+
+
+def test_a_reader_that_skips_rounds_holds_no_more_remnants(folder):
+    table = table_of(amsrecord.open(folder))
+    reader = ChunkReader(table, edges := table.shuffled_chunks, streams=2)
+    for start in edges[:30]:
+        (piece,) = reader.read(np.array([start + 1]), np.array([start + 3]))
+        assert ids([piece]) == [start + 1, start + 2] and len(reader._remnants) <= 4

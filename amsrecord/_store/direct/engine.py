@@ -176,7 +176,7 @@ class DirectEngine:
             if isinstance(array, CompressedArray):
                 size += array.pack(self._raw, cast(Rows, blocks[name]))
             else:
-                size += blocks[name].nbytes + array.chunk_bytes + PAGE
+                size += blocks[name].nbytes + array.chunk_bytes + 2 * PAGE  # two alignments
         return size
 
     def _plan(self, lengths: Mapping[str, int]) -> Plan:
