@@ -29,8 +29,8 @@ from amsrecord.errors import DataError, FileError, is_damage
 _TILE_BYTES = 2**20  # rows are rearranged a tile at a time, so that they stay in the cache
 _UNPACKED_BYTES = 2**21  # of compressed chunks at a time
 _FEWEST_TILE_ROWS = 1000  # or each column's read would be short
-_LONG_BYTES = 2**12  # from this size, a segment is read straight into the batch
-_LONG_ROWS = 128  # from this length, a segment is copied by slice and not by index
+_LONG_BYTES = 2**10  # from this size, a segment is read straight into the batch
+_LONG_ROWS, _LONG_COPY_BYTES = 128, 2**16  # from either, a segment is copied by slice, not by index
 _FEW_COLUMNS, _COLUMNS_AT_ONCE = 8, 64
 _FEW_SEGMENTS = 4
 _FEW_ENTRIES = 1024
@@ -321,7 +321,7 @@ def _place(rows: Array, segments: Segments, out: Array) -> None:
     is_long = len(rows) >= _LONG_ROWS * len(segments) * (1 if rows.flags.c_contiguous else 4)
     if segments.fills_one_range:
         copy_rows(rows, out[places.item(0) : places.item(0) + len(rows)])
-    elif is_long or rows.nbytes >= 16 * _LONG_BYTES * len(segments):
+    elif is_long or rows.nbytes >= _LONG_COPY_BYTES * len(segments):
         for place, count, end in zip(places.tolist(), counts.tolist(), counts.cumsum().tolist()):
             copy_rows(rows[end - count : end], out[place : place + count * step : step])
     elif out.flags.c_contiguous and out.size and not out.dtype.hasobject:

@@ -22,7 +22,7 @@ from amsrecord._store.rankfile import RankFile
 _BYTES = 4 * 2**20
 _MOST_BYTES = 32 * 2**20
 _MOST_ROWS = 2**16
-_FEWEST_ROWS = 2**14  # so that the write of a column is worth its system call
+_FEWEST_ROWS = 2**15  # so that the write of a column is worth its system call
 _FEW_ROWS = 128  # beyond this, a memoryview is too slow for strided columns
 _NUMBERS = {np.dtype(np.float64): (float, np.float64), np.dtype(np.int64): (int, np.int64)}
 
