@@ -30,6 +30,7 @@ _TILE_BYTES = 2**20  # rows are rearranged a tile at a time, so that they stay i
 _UNPACKED_BYTES = 2**21  # of compressed chunks at a time
 _FEWEST_TILE_ROWS = 1000  # or each column's read would be short
 _LONG_BYTES = 2**10  # from this size, a segment is read straight into the batch
+_VERIFIED_BYTES = 2**16  # of a segment in one dataset, which then holds whole entries of the log
 _LONG_ROWS, _LONG_COPY_BYTES = 128, 2**16  # from either, a segment is copied by slice, not by index
 _FEW_COLUMNS, _COLUMNS_AT_ONCE = 8, 64
 _FEW_SEGMENTS = 4
@@ -124,8 +125,8 @@ class FileReader:
 
     def _offer(self, location: _Location, segments: Segments, found: Array, places: Array) -> None:
         """Verify long segments as they lie in `found`, so that only their ends are read twice."""
-        verifier = self._verifier_for(location.datasets)
-        if verifier and segments.rows >= 2 * verifier.entry_rows * len(segments):
+        is_long = segments.rows * found.strides[1] >= _VERIFIED_BYTES * len(segments)
+        if is_long and (verifier := self._verifier_for(location.datasets)):
             stops = segments.starts + segments.counts
             verifier.offer(location.datasets, segments.starts, stops, found, places)
 

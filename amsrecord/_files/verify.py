@@ -43,7 +43,7 @@ class Verifier:
 
     def __init__(self, info: FileInfo, read: Read, first: Tip | None = None):
         assert info.log is not None
-        self._info, self._log, self.entry_rows = info, info.log, info.entry_rows
+        self._info, self._log = info, info.log
         self._places = {name: COLUMNS + place for place, name in enumerate(self._log.columns)}
         self._places |= {names.STEPS: checksums.STEPS, names.WEIGHTS: checksums.WEIGHTS}
         self._places |= dict.fromkeys(self._log.extras, checksums.EXTRAS)

@@ -61,3 +61,12 @@ def test_an_edit_after_the_first_read_is_found(tmp_path):
         file["input_0"][5] = -1
     with pytest.raises(amsrecord.FileError, match="rows 0 to 99"):
         data[5]
+
+
+def test_a_large_row_is_verified_as_it_is_read(tmp_path, monkeypatch, python_reads):
+    with amsrecord.Recorder(tmp_path, "gas", grid=(256, 256)) as rec:
+        rec.append(np.ones((3, 1, 256, 256)))
+    data, preadv, sizes = amsrecord.open(tmp_path), os.preadv, []
+    monkeypatch.setattr(os, "preadv", lambda *given: sizes.append(n := preadv(*given)) or n)
+    row = data[1]["inputs"]
+    assert row.nbytes <= sum(sizes) < 1.1 * row.nbytes
