@@ -183,13 +183,15 @@ def _symbol_table(source: ByteSource, tree: int, heap: int) -> Links:
             raise Unsupported("a group has very many links")
         data = read_exactly(source, child + 8, 40 * entries)
         for offset, address, cached in struct.iter_unpack("<QQI20x", data):
-            if not (name := texts[offset : texts.index(0, offset)]) or name in found or not address:
+            if (name := texts[offset : texts.index(0, offset)]) in found or not address:
                 raise Damaged("a link is garbled")
             found[name] = None if cached == _SOFT else address
     return by_name(found)
 
 
 def by_name(links: Mapping[bytes, int | None]) -> dict[str, int | None]:
+    if b"" in links:  # older versions of HDF5 let that pass
+        raise Damaged("a link has no name")
     return {name.decode("utf-8", "surrogateescape"): links[name] for name in sorted(links)}
 
 

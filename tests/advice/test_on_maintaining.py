@@ -65,7 +65,7 @@ def test_leaving_files_out():
     write_arrays("run/model.h5", w=np.ones((3, 4)), b=np.ones(4))
     os.truncate(record("run", 5, rank=1), 100)
     report = amsrecord.check("run")
-    finding(report, "Open one at a time")
+    finding(report, "Read one at a time")
     finding(report, "Nothing shows damage.")
     finding(report, "see what `amsrecord repair` can save", "Reading passes over it with")
     finding(amsrecord.repair("run"), "It is beyond `amsrecord repair`")

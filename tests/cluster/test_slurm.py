@@ -106,11 +106,16 @@ def test_the_manuals_job_requeues_itself(slurm, glusterfs, counts):
     for name, text in re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.S | re.M):
         slowed = text.replace("  # your solver's step", '; __import__("time").sleep(0.1)')
         (folder / name).write_text(slowed)
+    before = set(Path("/dev/shm").glob("mpich_*"))
     options = [f"--chdir={folder}", f"--export=ALL,PATH={BIN}:{os.environ['PATH']}", "--nodes=1"]
     job = slurm.command("sbatch", "--parsable", "-wa", *options, folder / "job.sh").stdout.strip()
     wait_for((folder / "checkpoint.npz").exists, "a checkpoint", 120)
     slurm.command("scancel", "--batch", "--signal=USR1", job)
-    wait_for(lambda: slurm.state(job) == "COMPLETED", "the second job's end", 240)
+    wait_for(lambda: slurm.state(job) == "PENDING", "the job's return to the queue")
+    for path in set(Path("/dev/shm").glob("mpich_*")) - before:  # as a cluster's epilog does
+        path.unlink()
+    wait_for(lambda: slurm.state(job) in ("COMPLETED", "FAILED"), "the second job's end", 60)
+    assert slurm.state(job) == "COMPLETED", (folder / f"slurm-{job}.out").read_text()
     (run,) = amsrecord.info(folder / "run")["domains"][0]["runs"].values()
     assert [start["restart_step"] for start in run["starts"]] == [0, 50]
     energy = amsrecord.open(folder / "run").frames().read()["inputs"].reshape(200, 1000)

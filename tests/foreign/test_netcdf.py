@@ -82,6 +82,10 @@ def test_decoding_gives_what_netcdf4_python_gives(variable):
             expected = as_netcdf4_reads(path)
         except TypeError:  # it cannot mask an unsigned byte with a signed default
             return
+        is_unsigned = values.dtype.kind == "i" and attrs.get("_Unsigned") in ("true", "True")
+        default = netCDF4.default_fillvals[values.dtype.str[1:]]
+        if is_unsigned and not fill and (written or default in values):
+            return  # it takes the default fill of such a variable for a value
         try:
             found = amsrecord.open(path).column("t")
         except DataError as error:
