@@ -39,3 +39,28 @@ void join_planes(const char *planes, int64_t chunks, int width, int64_t values, 
             join(planes, width, values, out);
     }
 }
+
+/* Four columns at a time, so that the compiler can write each row's part as one vector. */
+static inline void weave(const char *restrict columns, int64_t count, int64_t stride, size_t width,
+                         int64_t rows, char *restrict out, int64_t row_bytes) {
+    for (; count >= 4; count -= 4, columns += 4 * stride, out += 4 * width)
+        for (int64_t row = 0; row < rows; row++)
+            for (int i = 0; i < 4; i++)
+                memcpy(out + row * row_bytes + i * width, columns + i * stride + row * width,
+                       width);
+    for (; count; count--, columns += stride, out += width)
+        for (int64_t row = 0; row < rows; row++)
+            memcpy(out + row * row_bytes, columns + row * width, width);
+}
+
+/* Turns columns of 4 or 8 bytes a value into rows, a few at a time so that they stay cached. */
+void join_columns(const char *columns, int64_t count, int64_t stride, int64_t width, int64_t rows,
+                  char *out, int64_t row_bytes) {
+    for (int64_t first = 0; first < rows; first += 128) {
+        const int64_t some = rows - first < 128 ? rows - first : 128;
+        if (width == 4)
+            weave(columns + first * 4, count, stride, 4, some, out + first * row_bytes, row_bytes);
+        else
+            weave(columns + first * 8, count, stride, 8, some, out + first * row_bytes, row_bytes);
+    }
+}

@@ -23,6 +23,7 @@ if _library:
     _library.read_pieces.argtypes = (ctypes.c_int, _POINTER, _NUMBER, _POINTER, _NUMBER)
     _library.crc_pieces.argtypes = (_POINTER, _NUMBER, _NUMBER, _POINTER, _NUMBER, _POINTER)
     _library.join_planes.argtypes = (_POINTER, _NUMBER, ctypes.c_int, _NUMBER, _POINTER)
+    _library.join_columns.argtypes = (_POINTER, *[_NUMBER] * 4, _POINTER, _NUMBER)
 
 
 def are_compiled() -> bool:
@@ -59,4 +60,16 @@ def join_planes(planes: Array, out: Array) -> bool:
         return False
     assert planes.nbytes == planes.size == out.nbytes
     _library.join_planes(planes.ctypes.data, *planes.shape, out.ctypes.data)
+    return True
+
+
+def join_columns(rows: Array, out: Array) -> bool:
+    """`out[:] = rows`, where each column of `rows` is contiguous, and each row of `out`."""
+    width = rows.itemsize
+    is_plain = rows.dtype == out.dtype and rows.dtype.kind in "iuf" and width in (4, 8)
+    if _library is None or not (is_plain and rows.strides[0] == out.strides[1] == width):
+        return False
+    assert rows.shape == out.shape and out.flags.writeable
+    columns = rows.ctypes.data, rows.shape[1], rows.strides[1], width, len(rows)
+    _library.join_columns(*columns, out.ctypes.data, out.strides[0])
     return True

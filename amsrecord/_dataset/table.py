@@ -15,7 +15,7 @@ from amsrecord._base.memory import check_fits
 from amsrecord._base.threads import parallel_map, thread_count
 from amsrecord._dataset.rowsets import AllRows, RowSet
 from amsrecord._fetch.segments import Segments, expand
-from amsrecord._fetch.virtual import Reader, VirtualFile, visit_any
+from amsrecord._fetch.virtual import Reader, visit_any
 from amsrecord._files.info import FileInfo
 from amsrecord._files.live import DataFile
 from amsrecord._schema.fields import Field, Role
@@ -66,15 +66,13 @@ class Part:
 
     @functools.cached_property
     def chunk_edges(self) -> Array | None:
-        """The positions at which compressed chunks begin, and its count. None without gzip."""
-        info = self.info
-        if isinstance(self.file, VirtualFile) or len(self.offsets) > 1 or info.section.views:
+        """The positions at which compressed chunks begin, and its count. None without gzip.
+
+        A window counts for the chunk of its first row.
+        """
+        if not (rows := self.file.chunk_starts()):
             return None
-        first = next(iter(info.schema.fields.values()))
-        if not (size := info.on_disk.unpacked_rows(info.schema.layout.datasets(first)[0])):
-            return None
-        rows = range(-self.file.locate(0)[1] % size, info.rows, size)
-        edges = np.array([0, *map(self.kept.count_before, rows), self.count])
+        edges = np.array([0, *map(self.kept.count_before, rows[1:]), self.count])
         return np.unique(np.minimum(edges, self.count))
 
     def continues(self, before: "Part | None") -> bool:
@@ -295,7 +293,8 @@ class Table:
         """Where each compressed chunk begins, and the end, if all files are shuffled by those."""
         found = []
         for part, first in zip(self.parts, self.starts.tolist()):
-            if not part.info.shuffles_by_chunk or part.chunk_edges is None:
+            is_marked = all(own.info.shuffles_by_chunk for own in part.file.members)
+            if not is_marked or part.chunk_edges is None:
                 return None
             found.append(part.chunk_edges[:-1] + first)
         return np.concatenate([*found, [self.rows]])
@@ -366,11 +365,12 @@ class Table:
         for index, own in positions.between(self.starts):
             file = (part := self.parts[index - 1]).file
             own = own.shifted(-self.starts.item(index - 1))
-            if own.rows > size and (edges := part.chunk_edges) is not None:
-                every = max(1, size * (len(edges) - 1) // part.count)
+            rows = size * len(file.members)  # each costs a visit, for only its share of the bytes
+            if own.rows > rows and (edges := part.chunk_edges) is not None:
+                every = max(1, rows * (len(edges) - 1) // part.count)
                 shares = [share for _, share in own.between(edges[::every])]
-            else:  # each member of a virtual file costs a visit, for only its share of the bytes
-                shares = own.split(size * len(file.members), file.rows_together)
+            else:
+                shares = own.split(rows, file.rows_together)
             tasks += [(part, share) for share in shares]
         return tasks
 

@@ -1,7 +1,9 @@
 """Reading blocks of a grid from the tiles that they touch."""
 
+import bisect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,9 +79,10 @@ def fill_blocks(
         distinct = np.array(sorted({row for piece in pieces for row in piece.rows.tolist()}))
 
         def fill(reader: FileReader) -> Batch:
-            for field in on_grid:
-                _fill_pieces(reader, field.on_grid(grid), pieces, distinct, shift, out[field.name])
-            return {field.name: _whole_rows(reader, field, distinct + shift) for field in others}
+            for field in (own.on_grid(grid) for own in on_grid):
+                groups = _groups(distinct, max(1, _READ_BYTES // field.row_bytes), file, shift)
+                _fill_pieces(reader, field, pieces, groups, shift, out[field.name])
+            return _whole_rows(reader, others, distinct + shift)
 
         return file, pieces, distinct, visit(file, fill)
 
@@ -125,9 +128,15 @@ def _pieces_by_tile(
 
 
 def _fill_pieces(
-    reader: FileReader, field: Field, pieces: list[_Piece], rows: Array, shift: int, out: Array
+    reader: FileReader,
+    field: Field,
+    pieces: list[_Piece],
+    groups: list[Array],
+    shift: int,
+    out: Array,
 ) -> None:
     """Read whole rows and cut the pieces out, unless those are the smaller part of large rows."""
+    rows = np.concatenate(groups)
     cells = sum(piece.cells * len(piece.rows) for piece in pieces)
     is_sparse = 3 * cells < 2 * len(rows) * math.prod(field.grid)
     if (
@@ -141,8 +150,8 @@ def _fill_pieces(
                     field, row + shift, piece.source[1:]
                 )
         return
-    for some in _groups(rows, max(1, _READ_BYTES // field.row_bytes)):
-        found = _whole_rows(reader, field, some + shift)
+    for some in groups:
+        found = _whole_rows(reader, [field], some + shift)[field.name]
         where = dict(zip(some.tolist(), range(len(some))))
         for source, target, own, places, count in pieces:
             if len(some) < len(rows):
@@ -155,19 +164,25 @@ def _fill_pieces(
                 out[(place, *target)] = found[(where[row], *source)]
 
 
-def _groups(rows: Array, size: int) -> Iterator[Array]:
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+def _groups(rows: Array, size: int, file: DataFile, shift: int) -> list[Array]:
+    """Split a tile's sorted rows into groups of about `size`, no two of which share a chunk."""
+    cuts = list(range(size, len(rows), size))
+    if cuts and (starts := file.chunk_starts()):
+        firsts = [starts[bisect.bisect_right(starts, rows.item(cut) + shift) - 1] for cut in cuts]
+        cuts = rows.searchsorted(np.subtract(firsts, shift)).tolist()
+    return [rows[low:high] for low, high in pairwise([0, *cuts, len(rows)]) if low < high]
 
 
-def _whole_rows(reader: FileReader, field: Field, rows: Array) -> Array:
+def _whole_rows(reader: FileReader, fields: Sequence[Field], rows: Array) -> Batch:
     """Read some sorted, distinct rows."""
-    found, first = np.empty((len(rows), *field.shape), field.dtype), rows.item(0)
-    if rows.item(-1) - first < len(rows):
-        segments = Segments.of_range(first, first + len(rows))
+    found = {field.name: np.empty((len(rows), *field.shape), field.dtype) for field in fields}
+    if rows.item(-1) - rows.item(0) < len(rows):
+        segments = Segments.of_range(rows.item(0), rows.item(-1) + 1)
     else:
         segments = Segments(rows, np.ones_like(rows), np.arange(len(rows)))
-        segments = segments if field.row_bytes >= _ONE_ENTRY_BYTES else segments.merged()
-    reader.fill(field, segments, found)
+        is_large = any(field.row_bytes >= _ONE_ENTRY_BYTES for field in fields)
+        segments = segments if is_large else segments.merged()
+    reader.fill_all(fields, segments, found)
     return found
 
 

@@ -41,6 +41,17 @@ class JoinedFile(GatheredFile):
         _, tiles, shifts = [own for own in self.stretches if own.first_row <= row][-1]
         return tiles.files[0].info, row + shifts.item(0)
 
+    def chunk_starts(self) -> Sequence[int]:
+        """Those of the first tile. Tiles that began together have the same."""
+        found: list[int] = []
+        ends = [*(own.first_row for own in self.stretches[1:]), self.info.rows]
+        for (first, tiles, shifts), end in zip(self.stretches, ends):
+            if not (starts := tiles.files[0].chunk_starts()):
+                return ()
+            rows = (start - shifts.item(0) for start in starts)
+            found += first, *(row for row in rows if first < row < end)
+        return found
+
 
 class CutFile(VirtualFile):
     """A row for each of some blocks in each row of another file."""
@@ -95,6 +106,9 @@ class CutFile(VirtualFile):
 
     def locate(self, row: int) -> tuple[FileInfo, int]:
         return self._base.locate(row // self.rows_together)
+
+    def chunk_starts(self) -> Sequence[int]:
+        return [row * self.rows_together for row in self._base.chunk_starts()]
 
     def grew_into(self, now: DataFile) -> bool:
         return isinstance(now, CutFile) and self._base.grew_into(now._base)

@@ -1,4 +1,4 @@
-"""Reading segments of one file into a batch. `FileReader.fill` is the loop that every read uses."""
+"""Reading segments of one file into a batch. Every read goes through `FileReader.fill_all`."""
 
 import bisect
 import contextlib
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
+from amsrecord._base import loops
 from amsrecord._base.checks import Array, Batch, DType, listing
 from amsrecord._base.ranges import Ranges
 from amsrecord._fetch.arrays import Arrays, ContiguousArrays, GzipArrays, LibraryArrays, PlainArrays
@@ -33,6 +34,7 @@ _LONG_BYTES = 2**10  # from this size, a segment is read straight into the batch
 _VERIFIED_BYTES = 2**16  # of a segment in one dataset, which then holds whole entries of the log
 _LONG_ROWS, _LONG_COPY_BYTES = 128, 2**16  # from either, a segment is copied by slice, not by index
 _FEW_COLUMNS, _COLUMNS_AT_ONCE = 8, 64
+_FEWEST_IN_C = 2**13  # values; for fewer, the call costs more than it saves
 _FEW_SEGMENTS = 4
 _FEW_ENTRIES = 1024
 
@@ -45,6 +47,7 @@ class _Location(NamedTuple):
     picks: list[int] | None  # if not, the wanted columns of the one dataset; None for all
     stored_shape: tuple[int, ...]  # of a row, as it is read
     lacking: Array  # the starts and stops of the ranges of rows that have no value
+    unpacked_rows: int  # at a time; 0 without gzip
 
 
 class FileReader:
@@ -57,9 +60,17 @@ class FileReader:
         self._handles: contextlib.ExitStack | None = None
         self._file: h5py.File | None = None
 
-    def fill(self, field: Field, segments: Segments, out: Array) -> None:
-        """Read segments of a field, and put each at its place in `out`."""
-        location = self._locate(field)
+    def fill_all(self, fields: Sequence[Field], segments: Segments, out: Batch) -> None:
+        """Read segments of some fields, and put each at its place in `out`."""
+        locations = [*map(self._locate, fields)]
+        for field, location in zip(fields, locations):
+            self._fill_field(field, location, segments, out[field.name])
+        for location in locations:  # only now, since the extras share one checksum
+            self.verify(location.datasets, segments)
+
+    def _fill_field(
+        self, field: Field, location: _Location, segments: Segments, out: Array
+    ) -> None:
         groups = segments.between(location.lacking) if len(location.lacking) else [(0, segments)]
         for edges_before, some in groups:
             if edges_before % 2:
@@ -77,11 +88,6 @@ class FileReader:
                     f"{self.info.path} is damaged: some of rows {low} to {high} of "
                     f"{listing(location.datasets, 4)} cannot be read: {error}"
                 ) from error
-        self.verify(location.datasets, segments)
-
-    def fill_all(self, fields: Sequence[Field], segments: Segments, out: Batch) -> None:
-        for field in fields:
-            self.fill(field, segments, out[field.name])
 
     def can_read_blocks(self, field: Field, rows: Array) -> bool:
         """Whether parts of these rows can be read alone. A checksum needs its whole row, once."""
@@ -94,7 +100,7 @@ class FileReader:
 
     def read_block(self, field: Field, row: int, block: Sequence[slice]) -> Array:
         """Read a block of the grid in one row, if `can_read_blocks` allows."""
-        datasets, _, picks, shape, _ = self._locate(field)
+        datasets, _, picks, shape, *_ = self._locate(field)
         arrays = self._direct(datasets)
         assert isinstance(arrays, PlainArrays)
         *outer, last = (range(size)[own] for size, own in zip(shape[1:], block))
@@ -113,8 +119,10 @@ class FileReader:
 
     @property
     def verifier(self) -> Verifier:
-        if (verifier := self._cache.get(Verifier)) is None:
-            verifier = self._cache[Verifier] = Verifier(self.info, self.stored)
+        verifier: Verifier | None = self._cache.get(Verifier)
+        if verifier is None:
+            # Another thread may be making one too, and both must use the same.
+            verifier = self._cache.setdefault(Verifier, Verifier(self.info, self.stored))
         return verifier
 
     def _verifier_for(self, datasets: tuple[str, ...]) -> Verifier | None:
@@ -177,7 +185,7 @@ class FileReader:
         """Read segments a few at a time, so that their rows are still in the cache when placed."""
         row_bytes = max(1, math.prod(location.stored_shape) * itemsize)
         if isinstance(arrays, GzipArrays):
-            size = self.info.unpacked_rows(location.datasets[0])
+            size = location.unpacked_rows
             firsts = segments.chunks(size)[:: max(1, _UNPACKED_BYTES // (size * row_bytes))] * size
             for _, tile in segments.between(firsts):
                 if size * row_bytes > MOST_UNPACKED_BYTES:
@@ -227,7 +235,8 @@ class FileReader:
             datasets, picks = tuple(datasets[pick] for pick in picks or range(len(datasets))), None
         lacking = np.array(self.info.lacking(field), np.int64).ravel()
         shape = field.shape if by_column else stored.shape
-        return _Location(datasets, by_column, picks, shape, lacking)
+        unpacked = self.info.unpacked_rows(datasets[0])
+        return _Location(datasets, by_column, picks, shape, lacking, unpacked)
 
     def _arrays(self, datasets: tuple[str, ...], dtype: DType | None) -> Arrays:
         return self._direct(datasets) or self._library(datasets, dtype)
@@ -288,7 +297,7 @@ class FileReader:
     def read(self, field: Field, start: int, stop: int) -> Array:
         """Read a range of rows of a field, of the step index or of the rollback log."""
         out = np.empty((stop - start, *field.shape), field.dtype)
-        self.fill(field, Segments.of_range(start, stop), out)
+        self.fill_all([field], Segments.of_range(start, stop), {field.name: out})
         return out
 
     def predicate(self, start: int, stop: int) -> Array:
@@ -341,6 +350,8 @@ def copy_rows(rows: Array, out: Array) -> Array:
     """`out[:] = rows`, but several times faster where it turns columns into rows."""
     if rows.ndim != 2 or rows.flags.c_contiguous or out.strides[0] == out.itemsize:
         out[:] = rows
+    elif rows.size >= _FEWEST_IN_C and loops.join_columns(rows, out):
+        return out
     elif rows.shape[1] <= _FEW_COLUMNS and out.dtype.kind in "iuf":
         np.positive(rows.T, out.T)  # a copy whose inner loop runs along the rows
     else:

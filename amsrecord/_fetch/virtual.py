@@ -55,6 +55,9 @@ class VirtualFile(DataFile, abc.ABC):
         self.fill_all([PREDICATE], Segments.of_range(start, stop), out)
         return out[PREDICATE.name]
 
+    def chunk_starts(self) -> Sequence[int]:
+        return ()
+
     def grew_into(self, now: DataFile) -> bool:
         try:
             return all(member.grew_into(member) for member in self.members)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from amsrecord._base.checks import Array
+from amsrecord._base.checks import Array, Batch
 from amsrecord._fetch.reader import FileReader
 from amsrecord._fetch.segments import Segments
 from amsrecord._files.live import DataFile, read_consistently
@@ -27,8 +27,8 @@ class _SectionReader(FileReader):
     def __init__(self, file: DataFile, whole: FileReader, first_row: int):
         self.info, self._whole, self._first = file.info, whole, first_row
 
-    def fill(self, field: Field, segments: Segments, out: Array) -> None:
-        self._whole.fill(field, segments.shifted(self._first), out)
+    def fill_all(self, fields: Sequence[Field], segments: Segments, out: Batch) -> None:
+        self._whole.fill_all(fields, segments.shifted(self._first), out)
 
     def can_read_blocks(self, field: Field, rows: Array) -> bool:
         return self._whole.can_read_blocks(field, rows + self._first)

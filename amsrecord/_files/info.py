@@ -156,8 +156,8 @@ class FileInfo(NamedTuple):
         """How many rows of a dataset are unpacked and verified together; 0 without gzip."""
         if not ((array := self.arrays.get(name)) and array.gzip):
             return 0
-        is_multiple = self.entry_rows % array.chunk_rows == 0
-        return max(array.chunk_rows, self.entry_rows * is_multiple)
+        rows = self.entry_rows
+        return array.chunk_rows if rows % array.chunk_rows else max(array.chunk_rows, rows)
 
     def is_recorded(self, name: str) -> bool:
         """Whether a dataset is a column of AMS's or goes with those, in a file with checksums."""

@@ -85,6 +85,15 @@ class DataFile:
         inside = self.info.inside
         return self.info, row + (inside.first_row if inside and not inside.section.views else 0)
 
+    def chunk_starts(self) -> Sequence[int]:
+        """The rows at which compressed chunks begin. The first may lie before its own."""
+        info = self.info
+        if info.section.views or not info.schema.fields:
+            return ()
+        first = next(iter(info.schema.fields.values()))
+        size = info.on_disk.unpacked_rows(info.schema.layout.datasets(first)[0])
+        return range(-(self.locate(0)[1] % size), info.rows, size) if size else ()
+
     def check_unchanged(self, raw: RawFile) -> None:
         """Raise `StaleError` unless the file still has the rows that it had when it was opened."""
         if (stamp := raw.stamp()) != self._verified:

@@ -61,6 +61,7 @@ class Verifier:
         self._usable = self.sound & np.append(True, self.sound[:-1])
         self._unchecked = self._usable & (self.entries[:, FLAGS] & UNCHECKED > 0)
         self._pending: dict[tuple[str, ...], Array | None] = {}  # None once all have matched
+        self._offered = np.zeros((len(self.entries), len(self._log.extras)), np.uint32)  # CRCs
 
     def _read_log(self, read: Read, start: int, stop: int) -> Array:
         """A range of the log, with zeros for what cannot be read."""
@@ -112,30 +113,38 @@ class Verifier:
 
     def forget(self) -> None:
         """Have all rows checked again."""
-        self._pending = {}
+        self._pending, self._offered = {}, np.zeros_like(self._offered)
 
     def _pending_of(self, datasets: tuple[str, ...], edges: Array) -> Array | None:
         if (datasets := self._together(datasets)) not in self._pending:
             is_covered = not self._places.keys().isdisjoint(datasets)
-            self._pending[datasets] = (edges[1:] > edges[:-1]) & ~self._unchecked & is_covered
+            pending = (edges[1:] > edges[:-1]) & ~self._unchecked & is_covered
+            self._pending.setdefault(datasets, pending)  # unless another thread was quicker
         return self._pending[datasets]
 
     def offer(
         self, datasets: tuple[str, ...], starts: Array, stops: Array, found: Array, at: Array
     ) -> None:
-        """Check the entries within some ranges of columns' rows, which lie `at` places in `found`.
+        """Check the entries within some ranges of rows, which lie `at` places in `found`.
 
         Those that match need not be read again. Any other is left to `mismatches`.
         """
         edges, places = self._edges[END_ROW], [self._places.get(name, 0) for name in datasets]
-        if min(places) < COLUMNS or (pending := self._pending_of(datasets, edges)) is None:
+        if min(places) <= checksums.STEPS or (pending := self._pending_of(datasets, edges)) is None:
             return
         firsts, ends = edges.searchsorted(starts), edges.searchsorted(stops, "right") - 1
         for first, end, shift in zip(firsts.tolist(), ends.tolist(), (at - starts).tolist()):
             if first < end and pending[first:end].any():
                 crcs = checksums.of_pieces(found, (edges[first : end + 1] + shift).tolist())
+                if places == [checksums.EXTRAS]:
+                    crcs = self._with_other_extras(datasets[0], slice(first, end), crcs[0])
                 differ = np.not_equal(crcs, self.entries[first:end, places].T).any(0)
                 pending[first:end] &= differ | ~self._usable[first:end]
+
+    def _with_other_extras(self, name: str, entries: slice, crcs: Array) -> Array:
+        """Some entries' checksums of all extras. They are right once the last one is offered."""
+        self._offered[entries, self._log.extras.index(name)] = crcs
+        return np.array([[*map(checksums.of_extras, self._offered[entries])]])
 
     def look_ahead(
         self, read: Read, datasets: tuple[str, ...], start: int, stop: int, pieces: int

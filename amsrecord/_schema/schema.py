@@ -18,6 +18,7 @@ COMPRESSIONS = (None, "gzip")  # with any other filter, AMS's C++ writer loses r
 _LOG_CHUNK_BYTES = 2**13
 _CHUNK_BYTES = 2**21
 _COMPRESSED_BYTES = 2**20  # in one chunk of each dataset together, before compression
+_COMPRESSED_SNAPSHOT_BYTES = 2**18  # fewer, since windows and overlapping patches multiply them
 
 # By field, rows first. A side can also be a list of column groups, each (rows, columns, *grid).
 Values = Mapping[str, Array | Sequence[Array]]
@@ -112,7 +113,8 @@ class Schema:
         is_single = all(side.dtype.itemsize <= 4 for side in self.sides)
         rows = self._column_rows(8192 if is_single else 4096, 512, _COMPRESSED_BYTES)
         together = [f for f in self.fields.values() if not (self.layout.by_column and f.columns)]
-        return max(1, min(rows, _COMPRESSED_BYTES // max(1, sum(f.row_bytes for f in together))))
+        most = _COMPRESSED_SNAPSHOT_BYTES if self.grid else _COMPRESSED_BYTES
+        return max(1, min(rows, most // max(1, sum(field.row_bytes for field in together))))
 
 
 def log_array(datasets: Iterable[str]) -> StoredArray:

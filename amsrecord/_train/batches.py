@@ -210,8 +210,8 @@ class Batches:
         if patches > 1 and (by_snapshot := Geometry.of_patches(*sizes, patches)):
             # A rank that has less than a stream would read the others' patches too.
             geometry, is_picked = by_snapshot, 2 * len(lanes) < size // (len(by_snapshot.edges) - 1)
-        if old is None or saved.CHUNKS in old.identity:
-            geometry = self._by_chunk(table) or geometry
+        if (old is None or saved.CHUNKS in old.identity) and (by_chunk := self._by_chunk(table)):
+            geometry, is_picked = by_chunk, table.has_large_rows
         if is_picked:
             return Picked(table, geometry, self._seed, workers * size, self._buffer_bytes)
         shift = start % size if self.repeat else 0  # set_epoch may have put it in mid-batch

@@ -233,43 +233,36 @@ class Shuffled:
 
         Until then a pool holds the first step of all its windows, then the second, and so on, each
         by column if the files are. So reading copies nothing, and all work on values is done in a
-        few long calls, which two cores can share. `by_row` has a row for each step of each window,
-        and `width` turns a number of those rows into a place in `values`.
+        few long calls, which two cores can share.
         """
         table, sizes, targets = self._table, pools.sizes.tolist(), pools.targets.tolist()
         ends, pool_ends, length = pools.counts.cumsum(), pools.sizes.cumsum(), len(table.by_step)
         own = pool_ends.searchsorted(ends)  # the pool of each range
         offsets = ends - pools.counts - (pool_ends - pools.sizes)[own]
-        out, read = table.empty(size), {}
-        by_row = {k: out[k].reshape(size * length, *f.shape) for k, f in table.fields.items()}
-        for (name, values), rows in itertools.product(by_row.items(), set(sizes)):
-            width, is_alike = 1, pools.sizes[own] == rows
-            if name in table.by_step[0].stored_by_column:
-                # Row r of this view starts at value r of the bytes.
+        out, by_column = table.empty(size), table.by_step[0].stored_by_column
+        for (name, field), rows in itertools.product(table.fields.items(), set(sizes)):
+            values, width = out[name].reshape(size * length, *field.shape), 1
+            if name in by_column:  # row r of this view starts at value r of the bytes
                 flat, width = values.reshape(-1), values.shape[1]
                 values = sliding_window_view(flat, (width - 1) * rows + 1, writeable=True)
                 values = values[:, ::rows]
             for step, of_step in enumerate(table.by_step):
                 places = (pools.targets[own] * length + step * rows) * width + offsets
-                ranges = (each[is_alike] for each in (pools.starts, pools.counts, places))
+                ranges = (
+                    each[pools.sizes[own] == rows] for each in (pools.starts, pools.counts, places)
+                )
                 of_step.fetch(Segments.of_unsorted(*ranges), {name: values})
-            read[name, rows] = values, width
         permutations = {rows: order.permutations(pools.rounds.item(0), rows) for rows in set(sizes)}
 
         def permute(index: int) -> None:
-            rows, target = sizes[index], targets[index] * length
+            rows = sizes[index]
             places = permutations[rows](pools.streams.item(index))
-            places = (
-                np.stack([places + step * rows for step in range(length)], 1)
-                if table.window
-                else places
-            )
-            for name, whole in by_row.items():
-                (values, width), pool = read[name, rows], whole[target : target + places.size]
-                copy = np.empty_like(pool)
-                for start in range(0, len(pool), rows):
-                    copy_rows(values[(target + start) * width :][:rows], copy[start:][:rows])
-                copy.take(places.ravel(), 0, pool, "clip")  # in this mode, NumPy needs no buffer
+            for name, values in out.items():
+                pool = values[targets[index] :][:rows]
+                shape = (-1, rows) if name in by_column else (length, rows, -1)
+                read = pool.reshape(shape).swapaxes(0, 1)
+                copy = copy_rows(read, np.empty(read.shape, read.dtype)).reshape(pool.shape)
+                copy.take(places, 0, pool, "clip")  # in this mode, NumPy needs no buffer
 
         threads = thread_count(False, releases_gil=True)
         list(parallel_map(permute, range(len(sizes)), threads, max(sizes) * table.row_bytes))

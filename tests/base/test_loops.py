@@ -10,6 +10,7 @@ from support import record, rows
 
 import amsrecord
 from amsrecord._base import loops
+from amsrecord._fetch.reader import copy_rows
 from amsrecord._schema.checksums import of_pieces
 
 
@@ -28,6 +29,15 @@ def test_checksums_are_zlibs(build, shape):
     bounds = [1, 2, 2, 5, 11, 12, 13, 30, arrays.shape[1]]
     wanted = [[zlib.crc32(own[a:b]) for a, b in pairwise(bounds)] for own in arrays]
     assert of_pieces(arrays, bounds).tolist() == wanted
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f4", "i8"])
+@pytest.mark.parametrize("columns", [3, 4, 13])
+def test_columns_become_rows_among_others(build, dtype, columns):
+    stored = np.random.default_rng(0).integers(1, 999, (columns, 3100)).astype(dtype)
+    out = np.zeros((3001, columns + 2), dtype)
+    copy_rows(stored[:, 5:3005].T, out[:-1, 1:-1])
+    np.testing.assert_array_equal(out, np.pad(stored[:, 5:3005].T, [(0, 1), (1, 1)]))
 
 
 @pytest.mark.slow

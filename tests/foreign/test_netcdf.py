@@ -86,6 +86,8 @@ def test_decoding_gives_what_netcdf4_python_gives(variable):
         default = netCDF4.default_fillvals[values.dtype.str[1:]]
         if is_unsigned and not fill and (written or default in values):
             return  # it takes the default fill of such a variable for a value
+        if values.itemsize == 1 and not fill and (written or default in values):
+            return  # bytes have no default fill, but some of its releases give them one
         try:
             found = amsrecord.open(path).column("t")
         except DataError as error:

@@ -90,6 +90,68 @@ def test_so_does_one_of_wide_rows_in_default_chunks(tmp_path, unpacked, options)
     assert sorted(found) == list(range(25_000)) and set(unpacked.values()) == {1}
 
 
+def test_so_does_one_with_extras_and_weights(tmp_path, unpacked):
+    rng, sample = np.random.default_rng(0), amsrecord.CoverageSampler(0.5, seed=0)
+    with amsrecord.Recorder(tmp_path, "gas", sample=sample, **GZIP) as rec:
+        for step in range(30):
+            x, y, a, b = rng.normal(size=(4, 1000))
+            rec.append(x, y, step=step, extras={"a": a, "b": b})
+    time.sleep(QUIET_SECONDS)
+    data = amsrecord.open(tmp_path)
+    unpacked.clear()
+    batches = list(Loader(data, 100, shuffle=True, buffer_bytes=20 * CHUNK * 40))
+    assert {"a", "b", "weight"} < batches[0].keys() and set(unpacked.values()) == {1}
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_a_changed_extra_is_found_as_it_is_unpacked(tmp_path, name):
+    with amsrecord.Recorder(tmp_path, "gas", **GZIP) as rec:
+        rec.append(np.arange(1000.0), extras={"a": np.ones(1000), "b": np.zeros(1000)})
+    with h5py.File(rec.path, "r+") as file:
+        file[f"amsrecord/extras/{name}"][300] = 7
+    with pytest.raises(amsrecord.FileError, match="rows 256 to 511"):
+        amsrecord.open(tmp_path).read()
+
+
+@pytest.fixture(scope="module")
+def tiled(tmp_path_factory):
+    """Whole fields in chunks of 3, from a job that restarted on other tiles within a chunk."""
+    folder, fields = (
+        tmp_path_factory.mktemp("tiles"),
+        np.random.default_rng(0).random((400, 64, 64)),
+    )
+    for size, steps in ((2, range(250)), (4, range(200, 400))):
+        for rank in range(size):
+            tile = np.s_[64 * rank // size : 64 * (rank + 1) // size, :]
+            job = {"rank": rank, "size": size, "restart_step": steps.start, "grid": (64, 64)}
+            options = GZIP | {"chunk_rows": 3, "tile": tile}
+            with amsrecord.Recorder(folder, "flow", **job, **options) as rec:
+                for step in steps:
+                    rec.append({"u": fields[step][tile]}, step=step)
+    time.sleep(QUIET_SECONDS)
+    return folder
+
+
+VIEWS = {
+    "whole fields": (lambda data: data, 1),
+    "patches": (lambda data: data.patches((32, 16)), 1),
+    "windows": (lambda data: data.windows(3), 2),  # those of one chunk reach into the next
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("view", VIEWS)
+def test_tiles_are_shuffled_by_their_chunks(tiled, unpacked, view):
+    make, most = VIEWS[view]
+    wanted, data = make(amsrecord.open(tiled)).read()["inputs"], make(amsrecord.open(tiled))
+    loader = Loader(data, 16, shuffle=True, buffer_bytes=wanted.nbytes // 2)
+    assert "chunks" in loader.state_dict()
+    unpacked.clear()
+    found = np.concatenate([batch["inputs"] for batch in loader])
+    assert sorted(map(bytes, found)) == sorted(map(bytes, wanted)) and (found != wanted).any()
+    assert max(unpacked.values()) == most
+
+
 def test_ranks_share_only_the_chunks_in_which_their_streams_begin(folder, unpacked):
     for rank in range(4):
         ids(Loader(amsrecord.open(folder), 32, shard=(rank, 4), **SHUFFLED))
