@@ -47,7 +47,7 @@ def epoch(folder, batch_size, length, shuffle=True):
 def windows(folder, batch_size):
     """The batches of both have the same bytes."""
     cases = {"plain": (folder, batch_size, None), "windows": (folder, batch_size // 4, 4)}
-    seconds = race({name: partial(timed, epoch, *case) for name, case in cases.items()}, 3)
+    seconds = race({name: partial(timed, epoch, *case) for name, case in cases.items()}, 5)
     speeds = {name: epoch(*case) / seconds[name] / 1e9 for name, case in cases.items()}
     for name, case in cases.items():
         print(f"  {name}: {speeds[name]:.2f} GB/s in {peak_mib(epoch, *case):.0f} MiB")

@@ -3,9 +3,11 @@
 Usage: python benchmarks/compress.py [speed]
 """
 
+import os
 import shutil
 import statistics
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import h5py
@@ -14,10 +16,13 @@ import physics
 import pyarrow.parquet
 import tensorstore
 from harness import peak_mib, race, record_files, scratch, timed, verdict
-from load import epoch, permute_and_take
+from isal.isal_zlib import crc32, decompress
+from load import BATCH, epoch, permute_and_take
 from sample import mlp, scorer, trees
 
 import amsrecord
+from amsrecord._fetch.reader import copy_rows
+from amsrecord._hdf5.codec import join_planes
 
 APPEND_ROWS = 10_000
 MODELS = {"trees": trees, "MLP": mlp}
@@ -117,12 +122,43 @@ def peers(folder, table):
     return found
 
 
+def bare_loop(folder, dtype):
+    """What no reader of these files can avoid, on two threads and with the chunks' places known."""
+    blocks = []
+    for path in folder.iterdir():
+        with h5py.File(path) as file:
+            sets = [own for name, own in file.items() if name.startswith(("input_", "output_"))]
+            rows = sets[0].chunks[0]
+            for index in range(sets[0].id.get_num_chunks()):
+                blocks.append((path, [own.id.get_chunk_info(index) for own in sets]))
+    rng = np.random.default_rng(0)
+    blocks, order = [blocks[own] for own in rng.permutation(len(blocks))], rng.permutation(rows)
+
+    def unpack(block):
+        with open(block[0], "rb", buffering=0) as file:
+            packed = [os.pread(file.fileno(), own.size, own.byte_offset) for own in block[1]]
+        columns = np.empty((len(packed), rows), dtype)
+        planes = b"".join([decompress(own, bufsize=columns[0].nbytes + 1) for own in packed])
+        join_planes(np.frombuffer(planes, "u1").reshape(len(columns), -1, rows), columns)
+        crc32(columns)
+        return copy_rows(columns.T, np.empty(columns.T.shape, dtype)).take(order, 0)
+
+    def run():
+        with ThreadPoolExecutor(2) as threads:
+            for first in range(0, len(blocks), 64):
+                pools = list(threads.map(unpack, blocks[first : first + 64]))
+                for start in range(0, rows, BATCH // 64):
+                    np.concatenate([own[start : start + BATCH // 64] for own in pools])
+
+    return partial(timed, run)
+
+
 def loading(name, plain, compressed):
     table = np.hstack([*amsrecord.open(plain).read().values()])
     (folder := plain.with_suffix(".peers")).mkdir()
     others = peers(folder, table)
     ours = {"plain": partial(timed, epoch, plain), "gzip": partial(timed, epoch, compressed)}
-    seconds = race(ours | others)
+    seconds = race({"the bare loop": bare_loop(compressed, table.dtype)} | ours | others, 7)
     speeds = ", ".join(f"{kind} {len(table) / own / 1e6:.2f}" for kind, own in seconds.items())
     print(f"A shuffled epoch of {name}, in million rows/s: {speeds}")
     for kind, target in ({"plain": 0.3} | dict.fromkeys(others, 1)).items():
