@@ -250,7 +250,10 @@ class NativeRecorder:
         return self
 
     def __exit__(self, *_):
-        self.close()
+        try:
+            self.close()
+        finally:
+            self.abandon()  # after a close that failed
 
 
 def native(kind):

@@ -293,8 +293,7 @@ class Table:
         """Where each compressed chunk begins, and the end, if all files are shuffled by those."""
         found = []
         for part, first in zip(self.parts, self.starts.tolist()):
-            is_marked = all(own.info.shuffles_by_chunk for own in part.file.members)
-            if not is_marked or part.chunk_edges is None:
+            if not part.info.shuffles_by_chunk or part.chunk_edges is None:
                 return None
             found.append(part.chunk_edges[:-1] + first)
         return np.concatenate([*found, [self.rows]])

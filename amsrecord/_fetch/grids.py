@@ -31,6 +31,9 @@ class JoinedFile(GatheredFile):
     def __init__(self, members: Sequence[DataFile], steps: Array, stretches: Sequence[Stretch]):
         super().__init__(members, entries_of(steps, 0), steps)
         self.stretches = stretches
+        # The first stretch decides, so that a restart leaves a begun epoch its order.
+        if stretches and all(own.info.shuffles_by_chunk for own in stretches[0].tiles.files):
+            self.info = self.info._replace(shuffles_by_chunk=True)
 
     def fill_all(self, fields: Sequence[Field], segments: Segments, out: Batch) -> None:
         grid = self.info.schema.grid
@@ -46,9 +49,10 @@ class JoinedFile(GatheredFile):
         found: list[int] = []
         ends = [*(own.first_row for own in self.stretches[1:]), self.info.rows]
         for (first, tiles, shifts), end in zip(self.stretches, ends):
-            if not (starts := tiles.files[0].chunk_starts()):
+            if not (starts := tiles.files[0].chunk_starts()) and not found:
                 return ()
-            rows = (start - shifts.item(0) for start in starts)
+            # After a restart without gzip, each row can be read alone.
+            rows = [start - shifts.item(0) for start in starts] or range(first, end)
             found += first, *(row for row in rows if first < row < end)
         return found
 

@@ -37,7 +37,13 @@ namespace detail {
 template <int N> struct Priority : Priority<N - 1> {};
 template <> struct Priority<0> {};
 
-template <class T> constexpr int type_of() {
+// An enum, such as std::byte, counts as the integer that stores it.
+template <class T, bool = std::is_enum<T>::value> struct Number {
+    using type = T;
+};
+template <class T> struct Number<T, true> : std::underlying_type<T> {};
+
+template <class Value, class T = typename Number<Value>::type> constexpr int type_of() {
     static_assert(std::is_arithmetic<T>::value, "the values must be reals, integers or bools");
     return int(sizeof(T)) + (std::is_same<T, bool>::value            ? AMSRECORD_BOOL - 1
                              : std::is_unsigned<T>::value            ? AMSRECORD_UINT8 - 1

@@ -41,7 +41,8 @@ int main(int count, char **arguments) {
     const std::array<double, 3> y = {{0.0625, 1.0625, 99}};
     const double z[] = {0, -1, 99};
     const bool flags[] = {true, false, true};
-    const std::vector<char> keep = {1, 1, 0};
+    enum class Use : unsigned char { skip, take };
+    const std::vector<Use> keep = {Use::take, Use::take, Use::skip};
     first.append(0, {x, y}, {z}, flags, keep);
 
     std::vector<ams::Recorder> moved;

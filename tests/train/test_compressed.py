@@ -22,6 +22,7 @@ from amsrecord._train.unpacking import ChunkReader
 
 CHUNK, ROW_BYTES = 256, 24
 GZIP = {"compression": "gzip", "chunk_rows": CHUNK, "fsync": False}
+SHORT_CHUNKS = GZIP | {"chunk_rows": 3}
 SHUFFLED = {"shuffle": True, "buffer_bytes": 20 * CHUNK * ROW_BYTES}
 QUIET_SECONDS = 0.03  # the last chunk of a file that has just changed is read twice
 COUNTS = (9000, 100, 7000)
@@ -113,23 +114,22 @@ def test_a_changed_extra_is_found_as_it_is_unpacked(tmp_path, name):
         amsrecord.open(tmp_path).read()
 
 
+def record_stripes(folder, size, steps, **options):
+    for rank in range(size):
+        job = {"rank": rank, "size": size, "restart_step": steps.start, "grid": (64, 64)}
+        tile = np.s_[64 * rank // size : 64 * (rank + 1) // size, :]
+        with amsrecord.Recorder(folder, "flow", tile=tile, **job, **options) as rec:
+            for step in steps:
+                rec.append({"u": np.random.default_rng(step).random((64, 64))[tile]}, step=step)
+    time.sleep(QUIET_SECONDS)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def tiled(tmp_path_factory):
     """Whole fields in chunks of 3, from a job that restarted on other tiles within a chunk."""
-    folder, fields = (
-        tmp_path_factory.mktemp("tiles"),
-        np.random.default_rng(0).random((400, 64, 64)),
-    )
-    for size, steps in ((2, range(250)), (4, range(200, 400))):
-        for rank in range(size):
-            tile = np.s_[64 * rank // size : 64 * (rank + 1) // size, :]
-            job = {"rank": rank, "size": size, "restart_step": steps.start, "grid": (64, 64)}
-            options = GZIP | {"chunk_rows": 3, "tile": tile}
-            with amsrecord.Recorder(folder, "flow", **job, **options) as rec:
-                for step in steps:
-                    rec.append({"u": fields[step][tile]}, step=step)
-    time.sleep(QUIET_SECONDS)
-    return folder
+    folder = record_stripes(tmp_path_factory.mktemp("tiles"), 2, range(250), **SHORT_CHUNKS)
+    return record_stripes(folder, 4, range(200, 400), **SHORT_CHUNKS)
 
 
 VIEWS = {
@@ -150,6 +150,19 @@ def test_tiles_are_shuffled_by_their_chunks(tiled, unpacked, view):
     found = np.concatenate([batch["inputs"] for batch in loader])
     assert sorted(map(bytes, found)) == sorted(map(bytes, wanted)) and (found != wanted).any()
     assert max(unpacked.values()) == most
+
+
+@pytest.mark.slow
+def test_an_epoch_of_tiles_ends_as_it_began_after_a_restart_without_gzip(tmp_path):
+    data = amsrecord.open(record_stripes(tmp_path, 2, range(200), **SHORT_CHUNKS))
+    options = {"shuffle": True, "buffer_bytes": 2**22}
+    wanted = [bytes(batch["inputs"]) for batch in Loader(data, 8, **options)]
+    list(islice(first := Loader(data, 8, **options), 5))
+    assert "chunks" in first.state_dict()
+    record_stripes(tmp_path, 4, range(200, 210), fsync=False)
+    (loader := Loader(data.refresh(), 8, **options)).load_state_dict(first.state_dict())
+    assert [bytes(batch["inputs"]) for batch in loader] == wanted[5:]
+    assert len({bytes(row) for batch in loader for row in batch["inputs"]}) == 210
 
 
 def test_ranks_share_only_the_chunks_in_which_their_streams_begin(folder, unpacked):
@@ -267,7 +280,7 @@ def test_one_row_of_huge_chunks_does_not_unpack_all_columns_at_once(tmp_path):
 
 
 def test_damage_in_a_narrow_fields_chunk_spares_the_other_rows(tmp_path):
-    with amsrecord.Recorder(tmp_path, "gas", layout="tensors", **GZIP | {"chunk_rows": 3}) as rec:
+    with amsrecord.Recorder(tmp_path, "gas", layout="tensors", **SHORT_CHUNKS) as rec:
         rec.append(np.arange(60.0).reshape(30, 2), np.zeros((30, 8192)))
     with h5py.File(rec.path) as file, open(rec.path, "r+b") as raw:
         raw.seek(file["input_data"].id.get_chunk_info(0).byte_offset + 4)
