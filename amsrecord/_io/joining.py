@@ -30,12 +30,12 @@ def _groups(writes: Iterable[tuple[int, Any]], gap: int, most: int) -> Iterator[
         yield group
 
 
-def _joined(group: list[Write], raw: DurableFile | None) -> bytearray:
+def _joined(group: list[Write], raw: DurableFile | None) -> memoryview:
     """One write for a group, with the file's bytes in the gaps, or without `raw` with zeros."""
     start = group[0][0]
-    image = bytearray(group[-1][0] + len(group[-1][1]) - start)
+    image = memoryview(bytearray(group[-1][0] + len(group[-1][1]) - start))
     if raw:
-        raw.read_into(start, memoryview(image))
+        raw.read_into(start, image)
     for address, data in group:
         image[address - start : address - start + len(data)] = data
     return image
@@ -69,8 +69,7 @@ class Joiner:
         for group in _groups(writes, _SLOW_GAP, _MOST_BYTES):
             is_unused = group[0][0] in self._unused and group[-1][0] in self._unused
             if len(group) >= (2 if is_unused else _FEWEST_WRITES):
-                image = _joined(group, None if is_unused else self._raw)
-                self._raw.write_rows(group[0][0], memoryview(image))
+                self._raw.write_rows(group[0][0], _joined(group, None if is_unused else self._raw))
                 continue
             for address, data in group:
                 self._raw.write_rows(address, data)

@@ -14,8 +14,9 @@ from amsrecord._schema.schema import Schema
 from amsrecord._store.engine import Additions
 from amsrecord.errors import ArgumentError, ignoring_os_errors, warn
 
-_BUFFER_BYTES = 24 * 2**20
-_LEAN_BUFFER_BYTES = 14 * 2**20  # for commits that need as much again, as with gzip
+# Two buffers must fit into 64 MiB with what a commit needs, which malloc keeps for both threads.
+_BUFFER_BYTES = 20 * 2**20
+_LEAN_BUFFER_BYTES = 12 * 2**20  # for commits that need as much again, as with gzip
 _MOST_STEPS = 2**13  # in the backlog; each takes far more memory than a narrow row
 _TICK_SECONDS = 0.02
 _PATIENCE_SECONDS = 5

@@ -86,18 +86,20 @@ def test_the_timer_commits_when_no_append_comes(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "most"), [(10_000, 64), (1_500_000, 64 + 2 * 35)])
+@pytest.mark.parametrize(
+    ("shape", "most"), [((3, 10_000), 64), ((100, 100), 64), ((3, 1_500_000), 64 + 2 * 35)]
+)
 @pytest.mark.parametrize("compression", [None, "gzip"])
-def test_memory_is_bounded_since_appends_wait_for_the_disk(tmp_path, size, most, compression):
+def test_memory_is_bounded_since_appends_wait_for_the_disk(tmp_path, shape, most, compression):
     source = f"""
         import resource, threading
-        values, running = np.random.default_rng(0).random((3, {size})), threading.Event()
+        values, running = np.random.default_rng(0).random({shape}), threading.Event()
         os.pwrite = lambda *arguments, real=os.pwrite: running.wait() and real(*arguments)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         options = dict(background=True, compression={compression!r})
         with amsrecord.Recorder(sys.argv[1], "gas", **options) as rec:
             threading.Timer(0.5, running.set).start()
-            for _ in range(6_000_000 // {size}):
+            for _ in range(18_000_000 // values.size):
                 rec.append(list(values[:2]), list(values[2:]))
             assert running.is_set()
         print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
@@ -108,7 +110,7 @@ def test_memory_is_bounded_since_appends_wait_for_the_disk(tmp_path, size, most,
         < int(run(["sh", "-c", '"$@"; true', "sh", *python(source, tmp_path)]).stdout)
         < most * 1024
     )
-    expected = np.resize(np.random.default_rng(0).random((3, size))[2], 6_000_000)
+    expected = np.resize(np.random.default_rng(0).random(shape)[2], 18_000_000 // shape[0])
     np.testing.assert_array_equal(contents(tmp_path / "gas_0.h5")["output_0"], expected)
 
 
