@@ -55,3 +55,9 @@ def here(tmp_path, monkeypatch):
 def python_reads(monkeypatch):
     """Every read goes through `os`, where a test can count it or make it fail."""
     monkeypatch.setattr("amsrecord._base.loops._library", None)
+
+
+@pytest.fixture
+def instant_syncs(monkeypatch):
+    """For tests that model thousands of failures. They see each sync, but need not wait for it."""
+    monkeypatch.setattr("os.fsync", lambda fd: None)

@@ -15,7 +15,7 @@ from support import assert_holds, contents, rows, steps_in
 
 from amsrecord import Recorder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("instant_syncs")]
 
 
 OURS = [name for name, scenario in SCENARIOS.items() if not scenario.is_pythons]

@@ -18,7 +18,7 @@ from support import THOROUGH, assert_holds, rows, steps_in
 import amsrecord
 from amsrecord import Recorder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("instant_syncs")]
 
 PYTHONS = {"compression", "background"}
 OURS = {name: story for name, story in STORIES.items() if not story.options.keys() & PYTHONS}

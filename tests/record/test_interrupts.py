@@ -18,6 +18,8 @@ from support import THOROUGH, assert_holds, contents, python, record, rows, run,
 import amsrecord
 from amsrecord import Recorder
 
+pytestmark = pytest.mark.usefixtures("instant_syncs")
+
 # To keep CI short, tests that differ only in an option take turns at the lines.
 TURNS = 1 if THOROUGH else 4
 PACKAGE = os.path.dirname(amsrecord.__file__)

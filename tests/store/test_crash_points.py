@@ -22,6 +22,8 @@ from amsrecord._io.rawfile import DurableFile
 from amsrecord._store.direct.compressed import CompressedArray
 from amsrecord._store.direct.engine import DirectEngine, HeaderBlock
 
+pytestmark = pytest.mark.usefixtures("instant_syncs")
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -10,6 +10,8 @@ from support import assert_holds, contents, python, record, rows, run, steps_in,
 
 from amsrecord import AmsrecordWarning, Error, Recorder
 
+pytestmark = pytest.mark.usefixtures("instant_syncs")
+
 KINDS = {
     "columns": (Kind(), 10, 140),
     "tensors and extras": (Kind((2, 1), (30, 20), ("i4", "?"), named=True), 10, 14),

@@ -15,6 +15,8 @@ from amsrecord import Recorder
 from amsrecord._io.rawfile import DurableFile
 from amsrecord._store import rankfile
 
+pytestmark = pytest.mark.usefixtures("instant_syncs")
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STORIES)

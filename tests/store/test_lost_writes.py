@@ -12,6 +12,8 @@ from support import assert_holds, contents, record, rows, steps_in, write_like_a
 from amsrecord import AmsrecordWarning, FileError, Recorder
 from amsrecord._io import rawfile
 
+pytestmark = pytest.mark.usefixtures("instant_syncs")
+
 STARTS = {
     "ours": (lambda folder: record(folder, 7, per_step=7, chunk_rows=2), {}),
     "like AMS": (lambda folder: write_like_ams(folder / "gas_0.h5", 7, chunk=2), {}),
