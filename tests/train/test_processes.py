@@ -50,6 +50,7 @@ def train(rank, loader, unsharded, data, folder):
             epochs.append([int(row) for batch in batches for row in batch["inputs"][:, 0]])
         torch.distributed.barrier()
     json.dump(epochs, open(f"{folder}/{rank}.json", "w"))
+    torch.distributed.destroy_process_group()
 
 if __name__ == "__main__":
     data = amsrecord.open(sys.argv[1])
@@ -139,6 +140,7 @@ for shard in (None, "auto"):
     except ValueError as error:
         assert "shard=(0, 1)" in str(error) and "accelerate" in str(error)
 json.dump(rows_with((0, 1)), open(f"{sys.argv[1]}/{accelerator.process_index}.json", "w"))
+torch.distributed.destroy_process_group()  # or gloo's threads can abort the exit
 """
 
 
