@@ -15,9 +15,10 @@ from amsrecord._dataset.table import Table
 from amsrecord._hdf5.values import TEXT
 from amsrecord._schema import names
 from amsrecord._schema.fields import Field, Role
+from amsrecord._stats.fieldstats import FieldStats, is_scaled
 from amsrecord._stats.moments import Moments
 from amsrecord._stats.recipe import VALUES, Key, Recipe
-from amsrecord._stats.stats import FieldStats, Stats, is_scaled
+from amsrecord._stats.stats import Stats
 from amsrecord.errors import ArgumentError, ArgumentTypeError, Error
 
 Summary = dict[Key, Any]  # each value has a method `merge`

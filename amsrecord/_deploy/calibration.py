@@ -7,8 +7,9 @@ import numpy as np
 from amsrecord._base.checks import Array, Batch, listing
 from amsrecord._dataset.dataset import Dataset, require_labels, table_of
 from amsrecord._schema import names
+from amsrecord._stats.fieldstats import check_applies
 from amsrecord._stats.sample import spread_out
-from amsrecord._stats.stats import Stats, check_applies
+from amsrecord._stats.stats import Stats
 from amsrecord.errors import ArgumentError, DataError
 
 SHARE = 0.99  # of the trusted rows, that must be within the tolerance

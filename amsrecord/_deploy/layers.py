@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from amsrecord._stats.stats import FieldStats, Stats, coding_of
+from amsrecord._stats.fieldstats import FieldStats, coding_of
+from amsrecord._stats.stats import Stats
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 # A `Span` in types that TorchScript knows: start, stop, transform, its parameter, and base.

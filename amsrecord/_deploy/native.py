@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from amsrecord._base.checks import Array, listing
 from amsrecord._schema.names import INPUTS, OUTPUTS
-from amsrecord._stats.stats import FieldStats, Stats, varies
+from amsrecord._stats.fieldstats import FieldStats, varies
+from amsrecord._stats.stats import Stats
 from amsrecord._stats.transforms import DEFAULTS
 from amsrecord.errors import ArgumentError
 

@@ -17,7 +17,8 @@ from amsrecord._deploy.calibration import Calibration
 from amsrecord._deploy.layers import Denormalize, Normalize, pin, result_type
 from amsrecord._deploy.regions import fit_regions, region_count
 from amsrecord._schema.names import INPUTS, OUTPUTS, SIDES
-from amsrecord._stats.stats import FieldStats, Stats, coding_of, varies
+from amsrecord._stats.fieldstats import FieldStats, coding_of, varies
+from amsrecord._stats.stats import Stats
 from amsrecord.errors import ArgumentError, ArgumentTypeError
 
 _TRIAL_ROWS = 8

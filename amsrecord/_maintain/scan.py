@@ -12,7 +12,7 @@ from amsrecord._foreign import cf
 from amsrecord._maintain.duplicates import Duplicates
 from amsrecord._maintain.report import Finding
 from amsrecord._schema.fields import Field
-from amsrecord._stats.stats import rounding
+from amsrecord._stats.fieldstats import rounding
 
 
 class Scan:

@@ -14,9 +14,10 @@ from amsrecord._schema import names
 from amsrecord._schema.fields import Field, Shape
 from amsrecord._stats.affine import widen
 from amsrecord._stats.coding import Coding
+from amsrecord._stats.fieldstats import FieldStats, is_scaled, rounding
 from amsrecord._stats.moments import Moments
 from amsrecord._stats.sample import Sample, sample_size
-from amsrecord._stats.stats import FieldStats, Stats, is_scaled, rounding
+from amsrecord._stats.stats import Stats
 from amsrecord._stats.transforms import Transform
 from amsrecord.errors import ArgumentError, ArgumentTypeError, DataError, UnknownNameError
 

@@ -15,7 +15,8 @@ from amsrecord._dataset.dataset import Dataset, require_labels, table_of
 from amsrecord._dataset.table import Table
 from amsrecord._hdf5.values import cast
 from amsrecord._schema import names
-from amsrecord._stats.stats import Stats, check_applies
+from amsrecord._stats.fieldstats import check_applies
+from amsrecord._stats.stats import Stats
 from amsrecord._train import state as saved
 from amsrecord._train.feeds import Feed, InOrder, Picked, Shuffled
 from amsrecord._train.order import Geometry

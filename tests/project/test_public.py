@@ -14,7 +14,7 @@ import amsrecord.torch
 from amsrecord._cli import main
 from amsrecord._dataset.dataset import Location
 from amsrecord._deploy.calibration import Calibration
-from amsrecord._stats.stats import FieldStats
+from amsrecord._stats.fieldstats import FieldStats
 
 MODULES = (amsrecord, amsrecord.torch, amsrecord.plot)
 RESULTS = {"data.locate(i)": Location, "stats[field]": FieldStats, "calibrate(...)": Calibration}
